@@ -1,0 +1,57 @@
+"""Random problems with known answers, for trying out the networks."""
+
+from typing import Any
+
+import numpy as np
+
+from manifoldkit.neural.estimator import require_count
+
+
+def planted_constraints(n: int, m: int, degree: int = 4, rng: Any = None) -> np.ndarray:
+    """Return an m × n matrix with `degree` entries ±1 in each column.
+
+    The rows are about equally full, and no two of them share two columns.
+    """
+    for name, value in (("n", n), ("m", m), ("degree", degree)):
+        require_count(name, value)
+    rng = np.random.default_rng(rng)
+    weights, met = np.zeros((m, n)), np.eye(m, dtype=bool)
+    load = np.zeros(m)
+    for column in range(n):
+        for attempt in range(100):
+            # Emptiest rows first; later attempts stray further from that order.
+            order, rows = np.argsort(load + rng.random(m) * (1 + attempt / 10)), []
+            while len(order) and len(rows) < degree:
+                rows.append(order[0])
+                order = order[~met[order[0], order]]
+            if len(rows) == degree:
+                break
+        else:
+            raise ValueError(
+                f"found no {m} × {n} matrix of degree {degree} in which no two rows "
+                "share two columns: raise m or lower the degree"
+            )
+        weights[rows, column] = rng.choice([-1, 1], degree)
+        met[np.ix_(rows, rows)] = True
+        load[rows] += 1
+    return weights
+
+
+def sparse_generator(k: int, n: int, degree: int = 3, rng: Any = None) -> np.ndarray:
+    """Return a k × n matrix G with `degree` ones at random places in each column.
+
+    Integer patterns are `u @ G`, for messages u of k small integers.
+    """
+    for name, value in (("k", k), ("n", n), ("degree", degree)):
+        require_count(name, value)
+    column = (np.arange(k) < degree).astype(int)
+    return np.random.default_rng(rng).permuted(np.tile(column[:, None], n), axis=0)
+
+
+def error_patterns(count: int, n: int, errors: int, rng: Any = None) -> np.ndarray:
+    """Return `count` rows of length n, each with `errors` entries ±1 and zeros."""
+    require_count("errors", errors, least=0)
+    require_count("n", n, least=errors)
+    rng = np.random.default_rng(rng)
+    signs = rng.choice([-1, 1], (count, n)) * (np.arange(n) < errors)
+    return rng.permuted(signs, axis=1)

@@ -1,0 +1,64 @@
+"""What the networks share with scikit-learn's estimators, without importing it."""
+
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import attrs
+import numpy as np
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit ended before it was done; the estimator's `converged_` is False."""
+
+
+class RecallInfo(NamedTuple):
+    """How the recall of each probe ended.
+
+    Attributes:
+        settled: Whether it reached a fixed point (`HebbianMemory`) or satisfies
+            every constraint (`ConstraintNetwork`).
+        iterations: The number of updates that changed it.
+    """
+
+    settled: np.ndarray
+    iterations: np.ndarray
+
+
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    """Raise unless `value` is an integer of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+
+
+def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    """Raise unless `value` is one of `choices`."""
+    if np.ndim(value) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, not {value!r}")
+
+
+@attrs.define(eq=False, slots=False)
+class Estimator:
+    """Settings are stored as given and checked by `fit`, so `sklearn.clone` works."""
+
+    n_features_in_: int = attrs.field(init=False, repr=False)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the constructor's arguments."""
+        fields = attrs.fields(type(self))
+        return {field.name: getattr(self, field.name) for field in fields if field.init}
+
+    def set_params(self, **params: Any) -> Self:
+        """Replace constructor arguments; they take effect at the next `fit`."""
+        for name, value in params.items():
+            require_choice("a parameter", name, tuple(self.get_params()))
+            setattr(self, name, value)
+        return self
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "n_features_in_"):
+            raise ValueError(
+                f"this {type(self).__name__} is not fitted: call fit first"
+            )

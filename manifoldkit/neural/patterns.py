@@ -1,0 +1,73 @@
+"""Read users' patterns into checked arrays, and cut work into pieces that fit."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+# Entries of one temporary array: few enough to stay in the processor's cache.
+PIECE = 2**17
+
+
+def as_array(name: str, values: Any) -> np.ndarray:
+    """Return `values` as a dense array, or raise if its rows differ in length."""
+    try:
+        return values.toarray() if issparse(values) else np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name} is ragged: its rows differ in length") from None
+
+
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """Return `values` as a finite array of booleans, integers or floats."""
+    array = as_array(name, values)
+    if array.dtype == object:
+        # Data frames of mixed columns, and arrays of lists.
+        array = as_array(name, array.tolist())
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        where = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise ValueError(f"{name} holds NaN or infinity, first at index {where}")
+    return array
+
+
+def as_patterns(name: str, values: Any) -> np.ndarray:
+    """Return a training set of shape `(samples, *pattern)`."""
+    array = as_numbers(name, values)
+    if array.ndim < 2 or array.size == 0:
+        raise ValueError(
+            f"{name} must have one row for each sample and not be empty, "
+            f"but has the shape {array.shape}"
+        )
+    return array
+
+
+def as_probes(
+    name: str, values: Any, shape: tuple[int, ...]
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Return patterns of the shape `(*batch, *shape)` as rows, and `batch`."""
+    array = as_numbers(name, values)
+    if array.shape[-len(shape) :] != shape:
+        raise ValueError(
+            f"{name} has the shape {array.shape}, but each training pattern had {shape}"
+        )
+    return array.reshape(-1, int(np.prod(shape))), array.shape[: -len(shape)]
+
+
+def binary_low(patterns: np.ndarray) -> int | None:
+    """Return 0 for patterns coded 0/1, −1 for ±1, and None for any others."""
+    others = patterns != 1
+    for low in (0, -1):
+        if np.array_equal(patterns == low, others):
+            return low
+    return None
+
+
+def pieces(count: int, width: int, least: int = 64) -> Iterator[slice]:
+    """Cut `count` rows, each needing `width` temporary entries, into slices.
+
+    A slice has at least `least` rows, since thinner matrix products are slow.
+    """
+    size = max(least, PIECE // max(width, 1))
+    return (slice(start, start + size) for start in range(0, count, size))

@@ -1,0 +1,199 @@
+"""Higher-order neurons trained by the perceptron rule."""
+
+import warnings
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from manifoldkit.neural.estimator import (
+    ConvergenceWarning,
+    Estimator,
+    require_choice,
+    require_count,
+)
+from manifoldkit.neural.patterns import (
+    as_array,
+    as_numbers,
+    as_patterns,
+    as_probes,
+    binary_low,
+)
+from manifoldkit.neural.perceptron_rule import train
+from manifoldkit.neural.polynomials import (
+    Kernel,
+    PatternLayer,
+    TensorLayer,
+    for_zero_one,
+    tensor_fields,
+    weight_count,
+)
+from manifoldkit.neural.symmetry import permutation_group
+from manifoldkit.neural.tensors import FORMS, MAX_WEIGHTS, require_range
+
+
+@attrs.define(eq=False, slots=False)
+class HigherOrderPerceptron(Estimator):
+    """Neurons s_i = f(θ_i + Σ w_ij s_j + Σ w_ijk s_j s_k + …) that learn from errors.
+
+    f(h) is +1 for h > 0 and −1 otherwise. After each sample, Δw_ijk = (target_i −
+    output_i) s_j s_k, and likewise at each order (Kumar and Salavati 2011, equations
+    1 and 2). Sums cover all ordered tuples of inputs.
+
+    Args:
+        order: The largest number of inputs in one product.
+        invariance: None; "shifts", for cyclic shifts along each axis of a sample; or
+            permutations of the flattened inputs, one a row. The neurons respond alike
+            to all images of a sample under these and their products.
+        max_epochs: The most passes over the samples.
+        form: "patterns" computes through the stored samples, "tensors" through
+            explicit weights, and "auto" takes the cheaper. The neurons are the same.
+        recode: Learn on 0/1 inputs as ±1, if between a quarter and three quarters
+            are ones. The same polynomials are within reach, in far fewer passes.
+        shuffle: Visit the samples in one random order, not in the order given.
+        rng: The seed or generator of that order.
+
+    Attributes:
+        classes_: The labels. Two share one neuron; more get one neuron each.
+        converged_: Whether every neuron is right on every training sample.
+        n_iter_: The passes made.
+        form_: The form in use.
+        recoded_: Whether inputs x are read as 2x − 1.
+        patterns_: The samples on which a neuron ever erred, flattened and recoded.
+        coefficients_: Their summed errors, of shape `(len(patterns_), neurons)`.
+    """
+
+    order: int = 2
+    invariance: Any = attrs.field(default=None, kw_only=True)
+    max_epochs: int = attrs.field(default=1000, kw_only=True)
+    form: str = attrs.field(default="auto", kw_only=True)
+    recode: bool = attrs.field(default=True, kw_only=True)
+    shuffle: bool = attrs.field(default=True, kw_only=True)
+    rng: Any = attrs.field(default=0, kw_only=True)
+
+    classes_: np.ndarray = attrs.field(init=False, repr=False)
+    converged_: bool = attrs.field(init=False, repr=False)
+    n_iter_: int = attrs.field(init=False, repr=False)
+    form_: str = attrs.field(init=False, repr=False)
+    recoded_: bool = attrs.field(init=False, repr=False)
+    patterns_: np.ndarray = attrs.field(init=False, repr=False)
+    coefficients_: np.ndarray = attrs.field(init=False, repr=False)
+    _kernel: Kernel = attrs.field(init=False, repr=False)
+    _weights: list[np.ndarray] | None = attrs.field(init=False, repr=False)
+    _shape: tuple[int, ...] = attrs.field(init=False, repr=False)
+    _label_shape: tuple[int, ...] = attrs.field(init=False, repr=False)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from samples `X` of shape `(samples, *inputs)`.
+
+        `y` holds one label for each sample, or has the shape `(samples, neurons)`
+        and is coded 0/1 or ±1. Warns if `max_epochs` passes leave an error.
+        """
+        require_count("order", self.order)
+        require_count("max_epochs", self.max_epochs)
+        require_choice("form", self.form, FORMS)
+        samples, labels = as_patterns("X", X), as_array("y", y)
+        classes, targets = _read_labels(labels, len(samples))
+        x = samples.reshape(len(samples), -1).astype(float)
+        recoded = bool(self.recode and binary_low(x) == 0 and 0.25 <= x.mean() <= 0.75)
+        x = 2 * x - 1 if recoded else x
+        require_range("X", x, self.order)
+        group = permutation_group(self.invariance, samples.shape[1:])
+        kernel = Kernel(int(self.order), group)
+        if self.shuffle:
+            visit = np.random.default_rng(self.rng).permutation(len(x))
+            x, targets = x[visit], targets[visit]
+
+        form = _cheaper_form(kernel, x, targets) if self.form == "auto" else self.form
+        kind = TensorLayer if form == "tensors" else PatternLayer
+        layer = kind(kernel, x, targets.shape[1])
+        errors, self.n_iter_ = train(layer, targets, self.max_epochs)
+
+        used = errors.any(axis=1)
+        self.patterns_, self.coefficients_ = x[used], errors[used]
+        self.classes_, self.form_, self.n_features_in_ = classes, form, x.shape[1]
+        self._shape, self._label_shape = samples.shape[1:], labels.shape[1:]
+        self._kernel, self.recoded_ = kernel, recoded
+        self._weights = layer.weights if isinstance(layer, TensorLayer) else None
+
+        wrong = ((layer.fields(slice(None)) > 0) != targets).any(axis=1).sum()
+        self.converged_ = not wrong
+        if wrong:
+            warnings.warn(
+                f"the perceptron has not converged: {wrong} of {len(x)} samples are "
+                f"wrong after {self.n_iter_} epochs. Order {self.order} may be too "
+                "low to separate them; if it is not, raise max_epochs",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the fields h: one for each sample, or for each sample and neuron."""
+        self._require_fit()
+        rows, batch = as_probes("X", X, self._shape)
+        s = 2 * rows.astype(float) - 1 if self.recoded_ else rows.astype(float)
+        require_range("X", s, self._kernel.order)
+        if self._weights is None:
+            fields = self._kernel.fields(self.patterns_, self.coefficients_, s)
+        else:
+            fields = tensor_fields(self._weights, s)
+        neurons = fields.shape[1:] if len(self.classes_) > 2 else self._label_shape
+        return fields.reshape((*batch, *neurons))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the labels of `X`, coded as they were in `fit`."""
+        fields = self.decision_function(X)
+        if len(self.classes_) > 2:
+            return self.classes_[fields.argmax(axis=-1)]
+        return np.where(fields > 0, self.classes_[-1:], self.classes_[:1]).reshape(
+            fields.shape
+        )
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return the share of samples whose labels are all predicted rightly."""
+        predicted, labels = self.predict(X), as_array("y", y)
+        if labels.shape != predicted.shape:
+            raise ValueError(f"y has the shape {labels.shape}, not {predicted.shape}")
+        right = (predicted == labels).reshape(-1, int(np.prod(self._label_shape)))
+        return float(right.all(axis=1).mean())
+
+    def weights(self) -> list[np.ndarray]:
+        """Return `[θ_i, w_ij, w_ijk, …]`, where i counts neurons, for inputs as given.
+
+        Raises:
+            ValueError: They would hold more than `MAX_WEIGHTS` entries.
+        """
+        self._require_fit()
+        weights = self._kernel.tensors(self.patterns_, self.coefficients_)
+        return for_zero_one(weights) if self.recoded_ else weights
+
+    def __sklearn_tags__(self) -> Any:
+        # Only scikit-learn calls this, so it is there to import.
+        from sklearn.utils import ClassifierTags, Tags, TargetTags
+
+        return Tags("classifier", TargetTags(True), classifier_tags=ClassifierTags())
+
+
+def _read_labels(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes, and which neurons should fire for each sample."""
+    if labels.ndim not in (1, 2) or len(labels) != count or not labels.size:
+        raise ValueError(f"y has the shape {labels.shape}, but X has {count} samples")
+    if not all(isinstance(label, str | bytes) for label in labels.flat):
+        labels = as_numbers("y", labels)
+        if labels.dtype.kind == "f" and (labels % 1).any():
+            raise ValueError("y must hold class labels, not fractions")
+    classes = np.unique(labels)
+    if labels.ndim == 2 and (labels.dtype.kind in "OSU" or binary_low(labels) is None):
+        raise ValueError("y with a column for each neuron must be coded 0/1 or ±1")
+    if len(classes) > 2:
+        return classes, labels[:, None] == classes
+    return classes, labels.reshape(count, -1) == classes[-1]
+
+
+def _cheaper_form(kernel: Kernel, x: np.ndarray, targets: np.ndarray) -> str:
+    """Compare the cost of one field, if a fifth of the samples are stored."""
+    count, n = x.shape
+    weights = targets.shape[1] * weight_count(n, kernel.order)
+    overlaps = count / 5 * len(kernel.group) * (n + 20 * kernel.order)
+    return "tensors" if weights < min(overlaps, MAX_WEIGHTS / 8) else "patterns"
