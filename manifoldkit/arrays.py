@@ -1,0 +1,261 @@
+"""Per-problem arithmetic on the arrays of any array API library.
+
+Batch axes come first, so a per-problem number broadcasts from the left. A *tree* is an
+array or a nested tuple of trees; anything else in it belongs to the whole batch.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+Tree: TypeAlias = Any
+Shape: TypeAlias = tuple[int, ...]
+Seed: TypeAlias = "int | np.random.Generator | None"
+
+_NAMESPACES: dict[type, Any] = {np.ndarray: np, float: np, int: np, bool: np}
+
+
+class Components(tuple):
+    """A point or tangent made of several arrays, which adds like a vector."""
+
+    __slots__ = ()
+
+    def __add__(self, other: Any) -> "Components":
+        return Components(a + b for a, b in zip(self, other, strict=True))
+
+    def __sub__(self, other: Any) -> "Components":
+        return Components(a - b for a, b in zip(self, other, strict=True))
+
+    def __neg__(self) -> "Components":
+        return Components(-a for a in self)
+
+    def __mul__(self, factor: Any) -> "Components":
+        return Components(factor * a for a in self)
+
+    __rmul__ = __mul__
+    # Makes NumPy scalars defer to __rmul__ instead of converting the tuple.
+    __array_ufunc__ = None
+
+
+def namespace(x: Tree) -> Any:
+    """Return the array API namespace of `x`, cached by type."""
+    try:
+        return _NAMESPACES[type(x)]
+    except KeyError:
+        if isinstance(x, tuple):
+            return namespace(x[0])
+        if isinstance(x, np.ndarray | np.generic):
+            return _NAMESPACES.setdefault(type(x), np)
+        from array_api_compat import array_namespace
+
+        return _NAMESPACES.setdefault(type(x), array_namespace(x))
+
+
+def is_array(x: Any) -> bool:
+    """Tell whether `x` is a dense array: not a list, a sparse matrix or an operator."""
+    return hasattr(x, "__array_namespace__") or hasattr(x, "__dlpack__")
+
+
+def is_complex(x: Array) -> bool:
+    """Tell whether `x` has a complex dtype."""
+    xp = namespace(x)
+    return x.dtype == xp.complex128 or x.dtype == xp.complex64
+
+
+def first_array(tree: Tree) -> Array:
+    """Return the first array of a tree, which stands for its library and precision."""
+    return first_array(tree[0]) if isinstance(tree, tuple) else tree
+
+
+def epsilon(x: Tree) -> float:
+    """Return the machine epsilon of a floating array."""
+    x = first_array(x)
+    return _epsilon(namespace(x), x.dtype)
+
+
+@cache
+def _epsilon(xp: Any, dtype: Any) -> float:
+    return float(xp.finfo(dtype).eps)
+
+
+def as_floating(x: Any, name: str) -> Array:
+    """Return `x` as a single- or double-precision array, copied only if it is not one.
+
+    Raises:
+        TypeError: `x` does not hold numbers. The message calls it `name`.
+        ValueError: `x` is ragged.
+    """
+    if not is_array(x) or isinstance(x, np.ndarray | np.generic):
+        try:
+            x = np.asarray(x.toarray() if hasattr(x, "toarray") else x)
+        except ValueError as error:
+            raise ValueError(f"{name} has rows of different lengths") from error
+        if x.dtype.kind not in "biufc":
+            raise TypeError(f"{name} must hold numbers, not {x.dtype}")
+    xp = namespace(x)
+    if x.dtype in (xp.float64, xp.complex128, xp.float32, xp.complex64):
+        return x
+    if xp.isdtype(x.dtype, "complex floating"):
+        return xp.astype(x, xp.complex128)
+    return xp.astype(x, xp.float64)
+
+
+def convert_like(tree: Tree, model: Tree, complex_valued: bool = False) -> Tree:
+    """Move a tree to the library, device and precision of `model`.
+
+    Real arrays stay real unless `complex_valued` is set.
+    """
+    model = first_array(model)
+    xp = namespace(model)
+    single = epsilon(model) > 1e-10
+
+    def convert(x: Array) -> Array:
+        if complex_valued or is_complex(x):
+            dtype = xp.complex64 if single else xp.complex128
+        else:
+            dtype = xp.float32 if single else xp.float64
+        if namespace(x) is not xp:
+            x = xp.asarray(np.array(to_numpy(x)), device=model.device)
+        return x if x.dtype == dtype else xp.astype(x, dtype)
+
+    return tree_map(convert, tree)
+
+
+def to_numpy(x: Array) -> np.ndarray:
+    """Return `x` as a NumPy array, fetching it from its device if need be."""
+    if namespace(x) is np:
+        return np.asarray(x)
+    if hasattr(x, "detach"):
+        return x.detach().resolve_conj().resolve_neg().cpu().numpy()
+    return x.get() if hasattr(x, "get") else np.from_dlpack(x)
+
+
+def filled(model: Array, value: float) -> Array:
+    """Return `value` for each problem, shaped and typed like `model`."""
+    if isinstance(model, np.generic):
+        return type(model)(value)
+    return namespace(model).full_like(model, value)
+
+
+def adjoint(x: Array) -> Array:
+    """Return the conjugate transpose of each matrix."""
+    return x.mT.conj() if type(x) is np.ndarray else namespace(x).conj(x.mT)
+
+
+def real_inner(u: Array, v: Array, ndim: int = 2) -> Array:
+    """Return Re tr(uᴴv), summed over the last `ndim` axes."""
+    if u.ndim == ndim == v.ndim and type(u) is np.ndarray:
+        return np.vdot(u, v).real
+    xp = namespace(u)
+    if ndim != 1:
+        split_u, split_v = u.ndim - ndim, v.ndim - ndim
+        size = math.prod(u.shape[split_u:])
+        u = xp.reshape(u, (*u.shape[:split_u], size))
+        v = xp.reshape(v, (*v.shape[:split_v], size))
+    return xp.real(xp.vecdot(u, v))
+
+
+def ambient_norm(tree: Tree, batch_ndim: int) -> Array:
+    """Return each problem's Frobenius norm over all the arrays of a tree."""
+    if isinstance(tree, tuple):
+        return sum(ambient_norm(part, batch_ndim) ** 2 for part in tree) ** 0.5
+    return real_inner(tree, tree, tree.ndim - batch_ndim) ** 0.5
+
+
+def spread(factor: Array, x: Array) -> Array:
+    """Append axes to a per-problem array, so that it broadcasts against `x`."""
+    return factor[(...,) + (None,) * (x.ndim - factor.ndim)]
+
+
+def scale(factor: Array, v: Tree) -> Tree:
+    """Multiply each problem's `v` by its own number, or all by one."""
+    if isinstance(factor, float) or factor.ndim == 0:
+        return factor * v
+    if isinstance(v, tuple):
+        return tree_map(lambda part: scale(factor, part), v)
+    return spread(factor, v) * v
+
+
+def select(mask: Array, chosen: Tree, other: Tree) -> Tree:
+    """Take `chosen` for the problems where `mask` holds, and `other` for the rest."""
+    if mask.ndim == 0:
+        return chosen if mask else other
+    xp = namespace(mask)
+    return tree_map(lambda a, b: xp.where(spread(mask, a), a, b), chosen, other)
+
+
+def larger(a: Array, b: Array) -> Array:
+    """Return the larger of two per-problem numbers, and `b` where either is NaN."""
+    return select(a > b, a, b)
+
+
+def smaller(a: Array, b: Array) -> Array:
+    """Return the smaller of two per-problem numbers, and `b` where either is NaN."""
+    return select(a < b, a, b)
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """Divide per-problem numbers, giving 0 where the denominator is not positive."""
+    usable = denominator > 0
+    quotient = numerator / select(usable, denominator, filled(denominator, 1))
+    return select(usable, quotient, filled(quotient, 0))
+
+
+def finite(value: Array) -> Array:
+    """Tell for each problem whether its number is finite."""
+    return abs(value) < math.inf
+
+
+def all_true(mask: Array) -> bool:
+    """Tell whether `mask` holds for every problem."""
+    return bool(mask if mask.ndim == 0 else namespace(mask).all(mask))
+
+
+def any_true(mask: Array) -> bool:
+    """Tell whether `mask` holds for any problem."""
+    return bool(mask if mask.ndim == 0 else namespace(mask).any(mask))
+
+
+def tree_map(function: Callable[..., Array], tree: Tree, *others: Tree) -> Tree:
+    """Apply `function` to the matching arrays of trees, and keep all other leaves."""
+    if isinstance(tree, tuple):
+        parts = [tree_map(function, *row) for row in zip(tree, *others, strict=True)]
+        return getattr(type(tree), "_make", type(tree))(parts)
+    return function(tree, *others) if is_array(tree) else tree
+
+
+def rows_where(mask: Array) -> Array:
+    """Return the positions in a flat batch at which `mask` holds."""
+    return namespace(mask).nonzero(mask)[0]
+
+
+def take(tree: Tree, rows: Array) -> Tree:
+    """Return the problems of a flat batch at `rows`, an index array or a slice."""
+    if isinstance(rows, slice):
+        return tree_map(lambda x: x[rows, ...] if x.ndim else x, tree)
+    xp = namespace(rows)
+    return tree_map(lambda x: xp.take(x, rows, axis=0) if x.ndim else x, tree)
+
+
+def put(tree: Tree, mask: Array, part: Tree) -> Tree:
+    """Return a copy of a flat batch with `part` in place of the masked problems."""
+    xp = namespace(mask)
+
+    def replace(x: Array, new: Array) -> Array:
+        if x.ndim:
+            x = xp.asarray(x, copy=True)
+            x[mask] = new
+        return x
+
+    return tree_map(replace, tree, part)
+
+
+def concatenate(trees: list[Tree]) -> Tree:
+    """Join flat batches end to end."""
+    if len(trees) == 1:
+        return trees[0]
+    return tree_map(lambda *parts: namespace(parts[0]).concat(parts, axis=0), *trees)

@@ -1,0 +1,6 @@
+"""What is optimised."""
+
+from manifoldkit.criteria.base import Criterion, Evaluation, batched
+from manifoldkit.criteria.quotient import DeterminantQuotient
+
+__all__ = ["Criterion", "DeterminantQuotient", "Evaluation", "batched"]

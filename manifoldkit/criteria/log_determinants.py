@@ -1,0 +1,83 @@
+"""Weighted sums of log-determinants, of which the determinant quotient is a case."""
+
+import abc
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+
+from manifoldkit.arrays import Array, Tree, adjoint, namespace, real_inner
+from manifoldkit.criteria.base import Criterion, Evaluation, Restriction
+from manifoldkit.linalg import inverse_and_log_determinant
+
+
+def total(terms: Iterable[Array]) -> Array:
+    """Add arrays, without the copy that `sum` makes by starting from 0."""
+    return functools.reduce(operator.add, terms)
+
+
+class LogDeterminants(Criterion):
+    """Σₖ wₖ ln det(xᴴKₖx) for Hermitian Kₖ; NaN unless each xᴴKₖx is positive definite.
+
+    A subclass gives the weights and the products Kₖx. The shared work is the products,
+    the Gram matrices xᴴKₖx and their inverses, the last two stacked along axis −3.
+    """
+
+    @property
+    @abc.abstractmethod
+    def weights(self) -> Sequence[float]:
+        """The weights wₖ."""
+
+    @abc.abstractmethod
+    def products(self, x: Array) -> tuple[Array, ...]:
+        """Return each Kₖx."""
+
+    def evaluate(self, x: Array) -> Evaluation:
+        products = self.products(x)
+        grams = self.grams(x, products)
+        inverses, logs = inverse_and_log_determinant(grams)
+        gradient = total(
+            product @ (2 * weight * inverses[..., k, :, :])
+            for k, (weight, product) in enumerate(
+                zip(self.weights, products, strict=True)
+            )
+        )
+        return Evaluation(self._weigh(logs), gradient, (products, grams, inverses))
+
+    def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
+        products, _, inverses = shared or LogDeterminants.evaluate(self, x).shared
+        cross = self.grams(v, products)
+        turns = inverses @ (cross + adjoint(cross))
+        return total(
+            (moved - products[k] @ turns[..., k, :, :])
+            @ (2 * self.weights[k] * inverses[..., k, :, :])
+            for k, moved in enumerate(self.products(v))
+        )
+
+    def restrict(self, x: Array, u: Array, shared: Tree = None) -> Restriction:
+        products, near, _ = shared or LogDeterminants.evaluate(self, x).shared
+        xp = namespace(x)
+        cross = self.grams(u, products)
+        cross, far = cross + adjoint(cross), self.grams(u, self.products(u))
+
+        def along(angle: Array) -> tuple[Array, Array]:
+            c, s = (
+                xp.cos(angle)[..., None, None, None],
+                xp.sin(angle)[..., None, None, None],
+            )
+            grams = c * c * near + c * s * cross + s * s * far
+            rates = 2 * c * s * (far - near) + (c * c - s * s) * cross
+            inverses, logs = inverse_and_log_determinant(grams)
+            return self._weigh(logs), self._weigh(real_inner(inverses, rates))
+
+        return along
+
+    @staticmethod
+    def grams(x: Array, products: tuple[Array, ...]) -> Array:
+        """Return xᴴ times each product, stacked along axis −3."""
+        left = adjoint(x)
+        return namespace(x).concat(
+            [(left @ k)[..., None, :, :] for k in products], axis=-3
+        )
+
+    def _weigh(self, terms: Array) -> Array:
+        return total(weight * terms[..., k] for k, weight in enumerate(self.weights))

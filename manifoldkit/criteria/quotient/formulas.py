@@ -1,0 +1,100 @@
+"""The quotient's value and derivatives, however A and B are stored."""
+
+import math
+from typing import Any
+
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    adjoint,
+    all_true,
+    convert_like,
+    epsilon,
+    filled,
+    namespace,
+    real_inner,
+    scale,
+    select,
+)
+from manifoldkit.criteria.base import Evaluation, Restriction
+from manifoldkit.criteria.log_determinants import LogDeterminants
+from manifoldkit.linalg import eigh, eigvalsh, identity_like
+from manifoldkit.manifolds.base import Manifold, gaussian
+
+
+class QuotientFormulas(LogDeterminants):
+    """ln F or F, given `products` (Ax, Bx) and the settings `beta` and `log`."""
+
+    beta: Any
+    log: Any
+    # What ln F gains by undoing a scaling of A and B.
+    offset: Any = 0.0
+
+    @property
+    def weights(self) -> tuple[float, float]:
+        return -1.0, self.beta
+
+    def evaluate(self, x: Array) -> Evaluation:
+        if not self.log:
+            return self._evaluate_raw(x)
+        value, gradient, shared = super().evaluate(x)
+        return Evaluation(value + self.offset, gradient, shared)
+
+    def _evaluate_raw(self, x: Array) -> Evaluation:
+        """Return F with Fiori's gradient, which exists where xᴴBx is singular."""
+        xp, (ax, bx) = namespace(x), self.products(x)
+        spectra, vectors = eigh(self.grams(x, (ax, bx)))
+        spectra = xp.where(spectra < 0, 0.0, spectra)
+        # The adjugate has, for each eigenvalue, the product of the others.
+        others = xp.where(identity_like(spectra) > 0, 1.0, spectra[..., None, :])
+        adjugates = (vectors * xp.prod(others, axis=-1)[..., None, :]) @ adjoint(
+            vectors
+        )
+        a, b = (
+            xp.prod(spectra[..., 0, :], axis=-1),
+            xp.prod(spectra[..., 1, :], axis=-1),
+        )
+        factor = xp.exp(self.offset + filled(a, 0)) * b ** (self.beta - 1) / a
+        gradient = scale(2 * self.beta * factor, bx @ adjugates[..., 1, :, :]) - scale(
+            2 * factor * b / a, ax @ adjugates[..., 0, :, :]
+        )
+        return Evaluation(factor * b, gradient)
+
+    def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
+        if self.log:
+            return super().hessian(x, v, shared)
+        value, gradient, shared = super().evaluate(x)
+        product = super().hessian(x, v, shared) + scale(
+            real_inner(gradient, v), gradient
+        )
+        return scale(namespace(x).exp(value + self.offset), product)
+
+    def restrict(self, x: Array, u: Array, shared: Tree = None) -> Restriction:
+        restriction, xp = super().restrict(x, u, shared), namespace(x)
+
+        def along(angle: Array) -> tuple[Array, Array]:
+            value, slope = restriction(angle)
+            if self.log:
+                return value + self.offset, slope
+            value = xp.exp(value + self.offset)
+            return value, value * slope
+
+        return along
+
+    def gradient_scale(self, x: Array, value: Array) -> Array:
+        # ln F has no units, and its gradient is of the order of 1 / (a column's norm).
+        natural = 10 * math.sqrt(x.shape[-1]) / real_inner(x, x) ** 0.5
+        return natural if self.log else natural * value
+
+    def repair_start(self, manifold: Manifold, x: Array) -> Array:
+        """Perturb a start at which xᴴBx is singular, where F has no slope to follow."""
+        spectrum = eigvalsh(self.grams(x, self.products(x)))[..., 1, :]
+        reference = gaussian(0, x.shape[-2:], manifold.is_complex)
+        nudge = convert_like(manifold.nearest_point(reference), x)
+        typical = real_inner(nudge, self.products(nudge)[1])
+        sound = ~(spectrum[..., 0] <= 16 * epsilon(x) * (spectrum[..., -1] + typical))
+        return (
+            x
+            if all_true(sound)
+            else select(sound, x, manifold.nearest_point(x + 0.1 * nudge))
+        )

@@ -1,0 +1,17 @@
+"""How far to go."""
+
+from manifoldkit.linesearch.backtracking import Backtracking, BarzilaiBorwein
+from manifoldkit.linesearch.base import Line, StepsizeRule
+from manifoldkit.linesearch.fixed import FixedStep
+from manifoldkit.linesearch.periodic import PeriodicGeodesicSearch
+from manifoldkit.linesearch.wolfe import Wolfe
+
+__all__ = [
+    "Backtracking",
+    "BarzilaiBorwein",
+    "FixedStep",
+    "Line",
+    "PeriodicGeodesicSearch",
+    "StepsizeRule",
+    "Wolfe",
+]

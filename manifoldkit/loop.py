@@ -1,0 +1,114 @@
+"""The only loop over iterations: test, record, drop finished problems, step."""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from manifoldkit.arrays import (
+    Array,
+    all_true,
+    any_true,
+    concatenate,
+    filled,
+    finite,
+    namespace,
+    rows_where,
+    scale,
+    select,
+    take,
+)
+from manifoldkit.outcomes import Outcome, Recorder
+from manifoldkit.problem import Problem
+from manifoldkit.status import Status
+from manifoldkit.steppers.base import Stepper
+from manifoldkit.stopping import Progress, StoppingRule
+
+
+class Loop(NamedTuple):
+    """A solver's settings, and the time at which its solve began."""
+
+    stepper: Stepper
+    stopping: StoppingRule
+    callbacks: tuple[Callable[[Progress], object], ...]
+    history: bool
+    started: float
+
+    def run(
+        self,
+        problem: Problem,
+        x: Array,
+        index: Array,
+        faults: Array,
+        rival: Array = None,
+    ) -> Outcome:
+        """Iterate from the points `x`, with one batch axis or none, until all stop.
+
+        Args:
+            problem: The bound problem.
+            x: The starts.
+            index: Each problem's position in the user's batch.
+            faults: The status code of each problem that must not run, else 0.
+            rival: Values to beat. A run that plainly will not is abandoned.
+        """
+        point = problem.evaluate(x)
+        problem = problem.calibrate(point)
+        sound = (faults != 0) | finite(point.value + point.gradient_norm)
+        faults = select(sound, faults, filled(faults, int(Status.NOT_FINITE)))
+        xp = namespace(index)
+        count = index.shape[0] if index.ndim else 1
+        running = xp.arange(count, device=index.device)
+        recorder = Recorder(count) if self.history else None
+        finished, order = [], []
+        stalled, memory, previous = filled(sound, False), None, (None, None)
+
+        for iteration in itertools.count():
+            progress = Progress(
+                iteration, index, stalled, self.started, problem, point, *previous
+            )
+            if recorder:
+                recorder.record(progress, running)
+            for callback in self.callbacks:
+                callback(progress)
+            ruled = self.stopping.holds(progress)
+            done = ruled | stalled if iteration else ruled | (faults != 0)
+            if rival is not None and iteration:
+                done = done | _outpaced(progress, rival)
+            if any_true(done):
+                outcome = self._outcome(progress, ruled, None if iteration else faults)
+                last = all_true(done)
+                finished.append(outcome if last else outcome.take(rows_where(done)))
+                order.append(running if last else take(running, rows_where(done)))
+                if last:
+                    break
+                rows = rows_where(~done)
+                problem = problem.take(rows)
+                state = point, memory, index, running, rival
+                point, memory, index, running, rival = take(state, rows)
+            previous = point.x, point.value
+            point, memory, stalled = self.stepper.step(problem, point, memory)
+            if not hasattr(stalled, "ndim"):
+                stalled = filled(point.value < 0, stalled)
+
+        outcome = concatenate(finished)
+        if len(finished) > 1:
+            outcome = outcome.take(xp.argsort(concatenate(order)))
+        if recorder:
+            table = recorder.table()
+            outcome = outcome._replace(history=table if index.ndim else table[0])
+        return outcome
+
+    def _outcome(self, progress: Progress, ruled: Array, faults: Array) -> Outcome:
+        index, (x, value, _, norm, *_) = progress.index, progress.point
+        stalled = filled(index, int(Status.STALLED))
+        status = select(ruled, self.stopping.reason(progress), stalled)
+        if faults is not None and any_true(faults != 0):
+            status = select(faults != 0, faults, status)
+            blank = select(faults != 0, filled(value, float("nan")), filled(value, 1))
+            x, value, norm = scale(blank, x), blank * value, blank * norm
+        return Outcome(x, value, norm, filled(index, progress.iteration), status)
+
+
+def _outpaced(progress: Progress, rival: Array) -> Array:
+    """Tell which runs could not reach their rival in many more steps like the last."""
+    value = progress.point.value
+    return value - 20 * (progress.previous_value - value) > rival

@@ -1,0 +1,113 @@
+"""The vectors or matrices of one Frobenius norm."""
+
+import math
+from functools import cached_property
+from typing import ClassVar
+
+import attrs
+
+from manifoldkit import validators
+from manifoldkit.arrays import (
+    Array,
+    Shape,
+    any_true,
+    convert_like,
+    epsilon,
+    namespace,
+    ratio,
+    scale,
+    select,
+    spread,
+)
+from manifoldkit.manifolds.base import EmbeddedManifold, gaussian
+
+
+@attrs.frozen(slots=False)
+class Hypersphere(EmbeddedManifold):
+    """The n×p matrices with tr(xᴴx) = α, or the n-vectors if `p` is omitted.
+
+    The geometry follows S. Fiori, "Riemannian-gradient-based learning on the complex
+    matrix-hypersphere", IEEE Transactions on Neural Networks 22(12), 2011.
+    """
+
+    n: int = attrs.field(validator=validators.count())
+    p: int | None = attrs.field(
+        default=None, validator=attrs.validators.optional(validators.count())
+    )
+    alpha: float = attrs.field(default=1.0, validator=validators.number())
+
+    great_circles: ClassVar[bool] = True
+
+    @cached_property
+    def shape(self) -> Shape:
+        return (self.n,) if self.p is None else (self.n, self.p)
+
+    @cached_property
+    def radius(self) -> float:
+        """The norm √α of every point."""
+        return math.sqrt(self.alpha)
+
+    @property
+    def dimension(self) -> int:
+        return math.prod(self.shape) * (2 if self.is_complex else 1) - 1
+
+    def project(self, x: Array, v: Array) -> Array:
+        return v - scale(self.inner(x, x, v) / self.radius**2, x)
+
+    def retract(self, x: Array, v: Array) -> Array:
+        return self._normalize(x + v)
+
+    def nearest_point(self, x: Array) -> Array:
+        # Dividing by the largest entry first keeps the squares in range.
+        xp = namespace(x)
+        peak = xp.max(xp.abs(x), axis=tuple(range(-len(self.shape), 0)))
+        return self._normalize(x / spread(peak, x))
+
+    def convert_hessian(
+        self, x: Array, gradient: Array, product: Array, v: Array
+    ) -> Array:
+        bend = self.inner(x, x, gradient) / self.radius**2
+        return self.project(x, product - scale(bend, v))
+
+    def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        """Return x cos ωt + v sin(ωt)/ω, with ω = ‖v‖/√α, and its velocity."""
+        xp = namespace(x)
+        frequency = self.norm(x, v) / self.radius
+        cosine, sine = xp.cos(frequency * t), xp.sin(frequency * t)
+        y = scale(cosine, x) + scale(ratio(sine, frequency), v)
+        # Without normalising, rounding errors in the norm grow from step to step.
+        return self._normalize(y), scale(cosine, v) - scale(frequency * sine, x)
+
+    def period(self, x: Array, v: Array) -> Array:
+        return 2 * math.pi * self.radius / self.norm(x, v)
+
+    def distance(self, x: Array, y: Array) -> Array:
+        # Unlike arccos, this is exact for nearly equal and nearly opposite points.
+        angle = 2 * namespace(x).atan2(self.norm(x, y - x), self.norm(x, y + x))
+        return self.radius * angle
+
+    def log(self, x: Array, y: Array) -> Array:
+        near = self.inner(x, x, y) >= 0
+        chord = select(near, y - x, y + x)
+        heading = self.project(x, self.project(x, chord))
+        opposite = ~near & (self.norm(x, heading) <= self.radius * epsilon(x) ** 1.5)
+        if any_true(opposite):
+            # Every direction leads to the antipode, so any fixed one will do.
+            fixed = convert_like(gaussian(0, self.shape, self.is_complex), x)
+            heading = select(opposite, self.project(x, fixed + 0 * x), heading)
+        return scale(ratio(self.distance(x, y), self.norm(x, heading)), heading)
+
+    def _normalize(self, x: Array) -> Array:
+        return scale(self.radius / self.norm(x, x), x)
+
+
+class RealHypersphere(Hypersphere):
+    """The real n×p matrices with tr(xᵀx) = α, or the n-vectors if `p` is omitted."""
+
+    is_complex = False
+
+
+class ComplexHypersphere(Hypersphere):
+    """The complex n×p matrices with tr(xᴴx) = α, or the n-vectors if `p` is omitted."""
+
+    is_complex = True

@@ -1,0 +1,17 @@
+"""How to get to the next point."""
+
+from manifoldkit.steppers.base import Direction, Move, Stepper
+from manifoldkit.steppers.gradient import ConjugateGradient, SteepestDirection
+from manifoldkit.steppers.lbfgs import LBFGS
+from manifoldkit.steppers.line import GeodesicStepper, RetractionStepper
+
+__all__ = [
+    "LBFGS",
+    "ConjugateGradient",
+    "Direction",
+    "GeodesicStepper",
+    "Move",
+    "RetractionStepper",
+    "SteepestDirection",
+    "Stepper",
+]

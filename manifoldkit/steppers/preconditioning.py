@@ -1,0 +1,36 @@
+"""A criterion's preconditioner, kept from step to step."""
+
+from typing import NamedTuple
+
+from manifoldkit.arrays import Array, Tree
+from manifoldkit.problem import Point, Problem
+
+
+class Preconditioner(NamedTuple):
+    """The criterion's preconditioner, and the steps that it has served."""
+
+    arrays: Tree
+    age: int
+
+
+def refresh(
+    problem: Problem, point: Point, previous: Preconditioner | None
+) -> Preconditioner | None:
+    """Return the preconditioner for a step from `point`, or None if none is offered."""
+    criterion = problem.criterion
+    if previous is None:
+        if not criterion.offers("precondition"):
+            return None
+    elif previous.age < criterion.preconditioner_lifetime:
+        return Preconditioner(previous.arrays, previous.age + 1)
+    return Preconditioner(criterion.preconditioner(point.x, point.shared), 1)
+
+
+def precondition(
+    problem: Problem, point: Point, v: Array, preconditioner: Preconditioner | None
+) -> Array:
+    """Apply a preconditioner to the tangent `v`; None leaves it as it is."""
+    if preconditioner is None:
+        return v
+    image = problem.criterion.precondition(point.x, v, preconditioner.arrays)
+    return problem.manifold.project(point.x, image)

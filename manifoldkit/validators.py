@@ -1,0 +1,52 @@
+"""Checks of the settings of parts, usable alone or as attrs validators."""
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+Validator: TypeAlias = Callable[[Any, Any, Any], None]
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Raise unless `value` is a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+
+
+def check_number(
+    name: str, value: Any, low: float = 0, high: float = math.inf, closed: bool = False
+) -> None:
+    """Raise unless low < value < high; `closed` admits `low` itself."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    if not (low < float(value) < high or (closed and value == low)):
+        lower = f"at least {low}" if closed else f"above {low}"
+        upper = "finite" if high == math.inf else f"below {high}"
+        raise ValueError(f"{name} must be {lower} and {upper}, not {value}")
+
+
+def count(least: int = 1) -> Validator:
+    """Return `check_count` as an attrs validator."""
+    return lambda _, field, value: check_count(field.name, value, least)
+
+
+def number(low: float = 0, high: float = math.inf, closed: bool = False) -> Validator:
+    """Return `check_number` as an attrs validator."""
+    return lambda _, field, value: check_number(field.name, value, low, high, closed)
+
+
+def check_part(name: str, value: Any, kind: type) -> None:
+    """Raise unless `value` is an instance of the interface `kind`."""
+    if not isinstance(value, kind):
+        found = type(value).__name__
+        if isinstance(value, type):
+            found = f"the class {value.__name__}; call it to make one"
+        raise TypeError(f"{name} must be a {kind.__name__}, not {found}")
+
+
+def part(kind: type) -> Validator:
+    """Return `check_part` as an attrs validator."""
+    return lambda _, field, value: check_part(field.name, value, kind)
