@@ -1,6 +1,7 @@
 """Riemannian optimisation built from parts: complex-valued, batched and fast."""
 
 from manifoldkit.arrays import real_inner
+from manifoldkit.checks import check_criterion, check_manifold
 from manifoldkit.criteria import Criterion, DeterminantQuotient, Evaluation, batched
 from manifoldkit.linesearch import (
     Backtracking,
@@ -83,6 +84,8 @@ __all__ = [
     "ValueChange",
     "Wolfe",
     "batched",
+    "check_criterion",
+    "check_manifold",
     "maximize",
     "maximize_quotient",
     "minimize",
