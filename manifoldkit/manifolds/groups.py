@@ -1,0 +1,58 @@
+"""Unitary matrices and rotations."""
+
+import attrs
+
+from manifoldkit.arrays import Array, adjoint, real_inner, scale
+from manifoldkit.manifolds.matrices import (
+    polar_factor,
+    q_factor,
+    rotation_angles,
+    skew_exp,
+    skew_part,
+    unitary_log,
+)
+from manifoldkit.manifolds.stiefel import Frames
+
+
+@attrs.frozen(slots=False)
+class _Group(Frames):
+    """Square frames. A tangent at x is the ambient matrix xΩ, with Ω skew-Hermitian."""
+
+    p: int = attrs.field(
+        default=attrs.Factory(lambda self: self.n, takes_self=True),
+        init=False,
+        repr=False,
+    )
+    diagonal: None = attrs.field(default=None, init=False, repr=False)
+
+    def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        """Return x exp(t xᴴv) and its velocity."""
+        spin = skew_part(adjoint(x) @ v)
+        # Without orthogonalising, rounding errors grow from step to step.
+        y = q_factor(x @ skew_exp(scale(t, spin)))
+        return y, y @ spin
+
+    def log(self, x: Array, y: Array) -> Array:
+        return x @ unitary_log(x, y)
+
+    def distance(self, x: Array, y: Array) -> Array:
+        angles = rotation_angles(x, y)
+        return real_inner(angles, angles, 1) ** 0.5
+
+
+class Unitary(_Group):
+    """The complex n×n matrices with xᴴx = I. Tangents are xΩ, with Ωᴴ = −Ω."""
+
+    is_complex = True
+
+
+class SpecialOrthogonal(_Group):
+    """The rotations: real n×n matrices with xᵀx = I and det x = 1.
+
+    Tangents are xΩ, with Ωᵀ = −Ω.
+    """
+
+    is_complex = False
+
+    def nearest_point(self, x: Array) -> Array:
+        return polar_factor(x, special=True)

@@ -1,0 +1,135 @@
+"""Products of unit spheres held in one array: unit columns, and unit entries."""
+
+import abc
+import math
+from functools import cached_property
+
+import attrs
+
+from manifoldkit import validators
+from manifoldkit.arrays import Array, Shape, namespace, real_inner
+from manifoldkit.manifolds.base import EmbeddedManifold
+from manifoldkit.manifolds.hypersphere import (
+    ComplexHypersphere,
+    Hypersphere,
+    RealHypersphere,
+)
+
+
+class _Spheres(EmbeddedManifold):
+    """Spheres along the last axis of a point. Their geodesics are a batch on one."""
+
+    @property
+    @abc.abstractmethod
+    def _sphere(self) -> Hypersphere:
+        """One of the spheres."""
+
+    @abc.abstractmethod
+    def _dots(self, u: Array, v: Array) -> Array:
+        """Return each sphere's real inner product, to broadcast against a point."""
+
+    @abc.abstractmethod
+    def _split(self, x: Array) -> Array:
+        """View a point as a batch of points of `_sphere`."""
+
+    @abc.abstractmethod
+    def _join(self, x: Array) -> Array:
+        """Undo `_split`."""
+
+    @property
+    def dimension(self) -> int:
+        return self.shape[-1] * self._sphere.dimension
+
+    def project(self, x: Array, v: Array) -> Array:
+        return v - self._dots(x, v) * x
+
+    def retract(self, x: Array, v: Array) -> Array:
+        y = x + v
+        y *= self._dots(y, y) ** -0.5
+        return y
+
+    def nearest_point(self, x: Array) -> Array:
+        return self._join(self._sphere.nearest_point(self._split(x)))
+
+    def convert_hessian(
+        self, x: Array, gradient: Array, product: Array, v: Array
+    ) -> Array:
+        return self.project(x, product - self._dots(x, gradient) * v)
+
+    def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        t = t[..., None] if getattr(t, "ndim", 0) else t
+        y, velocity = self._sphere.geodesic(self._split(x), self._split(v), t)
+        return self._join(y), self._join(velocity)
+
+    def period(self, x: Array, v: Array) -> Array:
+        if self.shape[-1] > 1:
+            return super().period(x, v)
+        return 2 * math.pi / self.norm(x, v)
+
+    def log(self, x: Array, y: Array) -> Array:
+        return self._join(self._sphere.log(self._split(x), self._split(y)))
+
+    def distance(self, x: Array, y: Array) -> Array:
+        angles = self._sphere.distance(self._split(x), self._split(y))
+        return real_inner(angles, angles, 1) ** 0.5
+
+
+@attrs.frozen(slots=False)
+class _UnitColumns(_Spheres):
+    n: int = attrs.field(validator=validators.count())
+    p: int = attrs.field(validator=validators.count())
+
+    @cached_property
+    def shape(self) -> Shape:
+        return self.n, self.p
+
+    @cached_property
+    def _sphere(self) -> Hypersphere:
+        return (
+            ComplexHypersphere(self.n) if self.is_complex else RealHypersphere(self.n)
+        )
+
+    def _dots(self, u: Array, v: Array) -> Array:
+        xp = namespace(u)
+        return xp.real(xp.vecdot(u, v, axis=-2))[..., None, :]
+
+    def _split(self, x: Array) -> Array:
+        return x.mT
+
+    _join = _split
+
+
+class Oblique(_UnitColumns):
+    """The real n×p matrices whose p columns have unit length."""
+
+    is_complex = False
+
+
+class ComplexOblique(_UnitColumns):
+    """The complex n×p matrices whose p columns have unit length."""
+
+    is_complex = True
+
+
+@attrs.frozen(slots=False)
+class ComplexCircle(_Spheres):
+    """The complex n-vectors whose entries all have modulus 1."""
+
+    n: int = attrs.field(validator=validators.count())
+
+    is_complex = True
+    _sphere = ComplexHypersphere(1)
+
+    @cached_property
+    def shape(self) -> Shape:
+        return (self.n,)
+
+    def _dots(self, u: Array, v: Array) -> Array:
+        xp = namespace(u)
+        return xp.real(xp.conj(u) * v)
+
+    def _split(self, x: Array) -> Array:
+        return x[..., None]
+
+    def _join(self, x: Array) -> Array:
+        return x[..., 0]

@@ -1,0 +1,155 @@
+"""Several manifolds side by side."""
+
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+
+from manifoldkit import validators
+from manifoldkit.arrays import (
+    Array,
+    Components,
+    Seed,
+    Shape,
+    convert_like,
+    epsilon,
+    first_array,
+    namespace,
+    tree_map,
+)
+from manifoldkit.manifolds.base import Manifold
+
+
+@attrs.frozen(slots=False, init=False, repr=False)
+class Product(Manifold):
+    """Tuples with one point from each factor, as in `Product(Stiefel(5, 2), Euclidean(2))`.
+
+    Points and tangents are `Components`: tuples that add like vectors. All parts have
+    the same batch axes, and `shape` is the tuple of the factors' shapes.
+    """
+
+    factors: tuple[Manifold, ...]
+
+    def __init__(self, *factors: Any) -> None:
+        if len(factors) == 1 and isinstance(factors[0], list | tuple):
+            factors = tuple(factors[0])
+        if not factors:
+            raise TypeError("Product needs at least one manifold")
+        for factor in factors:
+            validators.check_part("each factor", factor, Manifold)
+        object.__setattr__(self, "factors", factors)
+        object.__setattr__(self, "embedded", all(m.embedded for m in factors))
+
+    def __repr__(self) -> str:
+        return f"Product({', '.join(map(repr, self.factors))})"
+
+    @cached_property
+    def shape(self) -> Any:
+        return tuple(factor.shape for factor in self.factors)
+
+    @cached_property
+    def is_complex(self) -> bool:
+        return any(factor.is_complex for factor in self.factors)
+
+    @property
+    def dimension(self) -> int:
+        return sum(factor.dimension for factor in self.factors)
+
+    def inner(self, x: Array, u: Array, v: Array) -> Array:
+        first, *others = self._each("inner", x, u, v)
+        return sum(others, first)
+
+    def project(self, x: Array, v: Array) -> Array:
+        return self._each("project", x, v)
+
+    def retract(self, x: Array, v: Array) -> Array:
+        return self._each("retract", x, v)
+
+    def random_point(self, rng: Seed, batch: Shape = ()) -> Array:
+        generator = np.random.default_rng(rng)
+        return Components(m.random_point(generator, batch) for m in self.factors)
+
+    def transport(self, x: Array, y: Array, v: Array) -> Array:
+        return self._each("transport", x, y, v)
+
+    def convert_gradient(self, x: Array, gradient: Array) -> Array:
+        return self._each("convert_gradient", x, gradient)
+
+    def convert_hessian(
+        self, x: Array, gradient: Array, product: Array, v: Array
+    ) -> Array:
+        return self._each("convert_hessian", x, gradient, product, v)
+
+    def retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        y, velocity = self._curves("retraction_curve", x, v, t)
+        if not self.embedded:
+            # Only on an embedded manifold may the velocity have a normal part.
+            velocity = self.project(y, velocity)
+        return y, velocity
+
+    def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        return self._curves("geodesic", x, v, t)
+
+    def period(self, x: Array, v: Array) -> Array:
+        if len(self.factors) > 1:
+            return super().period(x, v)
+        return self._each("period", x, v)[0]
+
+    def log(self, x: Array, y: Array) -> Array:
+        return self._each("log", x, y)
+
+    def distance(self, x: Array, y: Array) -> Array:
+        return _hypot(self._each("distance", x, y))
+
+    def nearest_point(self, x: Array) -> Array:
+        return self._each("nearest_point", x)
+
+    def length_scale(self, x: Array) -> Array:
+        return _hypot(self._each("length_scale", x))
+
+    def batch_shape(self, x: Array) -> Shape:
+        return self.factors[0].batch_shape(x[0])
+
+    def as_ambient(self, x: Any, name: str = "x") -> Array:
+        """Check each part, and give all one batch shape, library and precision."""
+        if not isinstance(x, tuple | list) or len(x) != len(self.factors):
+            raise ValueError(
+                f"{name} must be a tuple of {len(self.factors)} parts, "
+                f"one for each factor of {self}"
+            )
+        parts = Components(
+            factor.as_ambient(part, f"part {i} of {name}")
+            for i, (factor, part) in enumerate(zip(self.factors, x, strict=True))
+        )
+        batches = self._each("batch_shape", parts)
+        try:
+            batch = np.broadcast_shapes(*batches)
+        except ValueError:
+            raise ValueError(
+                f"the parts of {name} have batch shapes that differ: {tuple(batches)}"
+            ) from None
+        # Lists become NumPy doubles, so any other library or precision was chosen.
+        model = max(parts, key=lambda a: (namespace(a) is not np, epsilon(a)))
+        parts = convert_like(parts, first_array(model))
+        return Components(
+            _broadcast(part, len(own), batch)
+            for part, own in zip(parts, batches, strict=True)
+        )
+
+    def _each(self, method: str, *arguments: Array) -> Components:
+        rows = zip(self.factors, *arguments, strict=True)
+        return Components(getattr(factor, method)(*row) for factor, *row in rows)
+
+    def _curves(self, method: str, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        y, velocity = zip(*self._each(method, x, v, [t] * len(x)), strict=True)
+        return Components(y), Components(velocity)
+
+
+def _hypot(lengths: Components) -> Array:
+    return sum(length**2 for length in lengths) ** 0.5
+
+
+def _broadcast(part: Array, batch_ndim: int, batch: Shape) -> Array:
+    xp = namespace(part)
+    return tree_map(lambda a: xp.broadcast_to(a, (*batch, *a.shape[batch_ndim:])), part)
