@@ -46,6 +46,7 @@ from manifoldkit.steppers import (
     RetractionStepper,
     SteepestDirection,
     Stepper,
+    TrustRegionStepper,
 )
 from manifoldkit.stopping import (
     GradientTolerance,
@@ -104,6 +105,7 @@ __all__ = [
     "Stiefel",
     "StopWhen",
     "StoppingRule",
+    "TrustRegionStepper",
     "Unitary",
     "ValueChange",
     "Wolfe",

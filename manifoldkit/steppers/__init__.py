@@ -4,6 +4,7 @@ from manifoldkit.steppers.base import Direction, Move, Stepper
 from manifoldkit.steppers.gradient import ConjugateGradient, SteepestDirection
 from manifoldkit.steppers.lbfgs import LBFGS
 from manifoldkit.steppers.line import GeodesicStepper, RetractionStepper
+from manifoldkit.steppers.trust_region import TrustRegionStepper
 
 __all__ = [
     "LBFGS",
@@ -14,4 +15,5 @@ __all__ = [
     "RetractionStepper",
     "SteepestDirection",
     "Stepper",
+    "TrustRegionStepper",
 ]
