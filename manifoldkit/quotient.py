@@ -3,6 +3,7 @@
 from typing import Any
 
 from manifoldkit.arrays import is_complex
+from manifoldkit.cluster import is_lazy, map_blocks
 from manifoldkit.criteria.quotient import DeterminantQuotient
 from manifoldkit.manifolds import ComplexHypersphere, RealHypersphere
 from manifoldkit.result import Result
@@ -18,6 +19,9 @@ def maximize_quotient(
     **options: Any,
 ) -> Result:
     """Maximise ln F = β ln det(xᴴBx) − ln det(xᴴAx) over n×p x with tr(xᴴx) = α."""
+    if is_lazy(A, B):
+        settings = {"p": p, "beta": beta, "alpha": alpha, **options}
+        return map_blocks(maximize_quotient, {"A": A, "B": B}, 2, **settings)
     criterion = DeterminantQuotient(A, B, beta)
     complex_valued = is_complex(criterion.A) or is_complex(criterion.B)
     sphere = ComplexHypersphere if complex_valued else RealHypersphere

@@ -1,0 +1,5 @@
+"""The `manifoldkit` command."""
+
+from manifoldkit.cli.app import main
+
+__all__ = ["main"]

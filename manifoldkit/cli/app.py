@@ -1,0 +1,191 @@
+"""The commands' options. The work is imported only when asked for, so help is quick."""
+
+import sys
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from manifoldkit.cli.options import Exit, Outputs, Resources
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 if every problem converged, 1 if any did not, 2 for bad "
+    "input, 130 after Ctrl-C.",
+)
+
+
+class BatchAxis(StrEnum):
+    FIRST = "first"
+    LAST = "last"
+
+
+Out = Annotated[
+    Path | None, Option(metavar="FILE", help="Write the results to .npz or .mat.")
+]
+Json = Annotated[
+    bool, Option("--json", help="Print one JSON object in place of the summary.")
+]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", help="Draw the results to .png, .svg or .pdf.")
+]
+Jobs = Annotated[
+    int | None,
+    Option(metavar="N", help="Cores to use; by default all of them for a large batch."),
+]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="Solve on this torch device, such as cuda.")
+]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Solve on the Dask cluster at tcp://HOST:PORT."),
+]
+Seed = Annotated[int, Option(metavar="N", min=0, help="Seed of every random draw.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"manifoldkit {version('manifoldkit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def manifoldkit(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Riemannian optimisation on matrices from NumPy, MATLAB, Matrix Market or CSV."""
+
+
+@app.command(short_help="Maximise det(x'Bx)^beta / det(x'Ax).")
+def quotient(
+    files: Annotated[
+        list[Path] | None,
+        Argument(metavar="FILE", help="One file with A and B, or A's and B's."),
+    ] = None,
+    streams: Annotated[
+        int | None, Option(metavar="P", min=1, help="Columns of x; needed with a file.")
+    ] = None,
+    beta: Annotated[
+        float | None, Option(metavar="B", help="Exponent, from 1; needed with a file.")
+    ] = None,
+    alpha: Annotated[
+        float | None, Option(metavar="A", help="The power tr(x'x); by default P.")
+    ] = None,
+    a_name: Annotated[
+        str | None, Option(metavar="NAME", help="A's variable or struct field.")
+    ] = None,
+    b_name: Annotated[
+        str | None, Option(metavar="NAME", help="B's variable or struct field.")
+    ] = None,
+    batch_axis: Annotated[
+        BatchAxis | None, Option(help="Only needed where the data cannot settle it.")
+    ] = None,
+    out: Out = None,
+    json: Json = False,
+    plot: Plot = None,
+    jobs: Jobs = None,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    seed: Seed = 0,
+) -> None:
+    """Maximise F = det(x'Bx)^beta / det(x'Ax) over n-by-P matrices with tr(x'x) = alpha.
+
+    A and B are matrices, or batches of them, in .npz, .npy, .mat, .mtx, CSV or text.
+    With no file, run the experiment of Fiori's 2011 paper: its method beside ours.
+    """
+    from manifoldkit.cli.quotient import run_quotient
+
+    raise typer.Exit(
+        run_quotient(
+            files or [],
+            Outputs(out, json, plot),
+            Resources(jobs, device, scheduler),
+            streams=streams,
+            beta=beta,
+            alpha=alpha,
+            names=(a_name, b_name),
+            batch_axis=batch_axis,
+            seed=seed,
+        )
+    )
+
+
+@app.command(short_help="Design precoders for a MIMO broadcast channel.")
+def precode(
+    files: Annotated[
+        list[Path],
+        Argument(metavar="FILE", help="All users' channels, or one file a user."),
+    ],
+    streams: Annotated[
+        str, Option(metavar="L", help="Streams of every user, or of each, as in 2,1.")
+    ],
+    snr: Annotated[
+        float, Option(metavar="DB", help="Total transmit power over the noise, in dB.")
+    ],
+    weights: Annotated[
+        str | None, Option(metavar="W", help="A weight for each user, as in 2,1.")
+    ] = None,
+    normalize: Annotated[
+        bool,
+        Option("--normalize", help="First scale the channels to unit mean power."),
+    ] = False,
+    name: Annotated[
+        str | None,
+        Option(
+            "--name", metavar="NAME", help="The channels' variable or struct field."
+        ),
+    ] = None,
+    axes: Annotated[
+        str | None,
+        Option(
+            metavar="ROLES", help="The stored axes, as in receive,transmit,users,batch."
+        ),
+    ] = None,
+    out: Out = None,
+    json: Json = False,
+    plot: Plot = None,
+    jobs: Jobs = None,
+    device: Device = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find the precoders and receive filters that maximise the weighted sum rate.
+
+    NumPy files hold (batch..., users, receive, transmit). With one file for each user
+    there is no users axis, and MATLAB files keep the batch last.
+    """
+    from manifoldkit.cli.precode import run_precode
+
+    raise typer.Exit(
+        run_precode(
+            files,
+            Outputs(out, json, plot),
+            Resources(jobs, device, scheduler),
+            streams=streams,
+            snr=snr,
+            weights=weights,
+            normalize=normalize,
+            name=name,
+            axes=axes,
+        )
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command, and exit with its status. Bad input gets one line."""
+    try:
+        app(arguments, prog_name="manifoldkit")
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        cause = "out of memory" if isinstance(error, MemoryError) else str(error)
+        print("manifoldkit:", *cause.split(), file=sys.stderr)
+        sys.exit(Exit.BAD_INPUT)

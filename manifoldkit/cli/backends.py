@@ -1,0 +1,95 @@
+"""Where a block of problems is solved: on these cores, a torch device or a cluster."""
+
+import itertools
+import warnings
+from collections.abc import Callable, Generator, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from manifoldkit.arrays import to_numpy
+from manifoldkit.chunks import check_jobs
+from manifoldkit.cli.files.reading import is_sparse
+from manifoldkit.cli.options import Resources
+from manifoldkit.cluster import stream_blocks
+from manifoldkit.extras import require
+
+Block = dict[str, np.ndarray]
+
+# Blocks grow with the cores only this far, so that memory stays flat on any machine.
+MAX_CORE_SCALE = 4
+ACCELERATOR_SCALE = 16
+
+
+def check_resources(resources: Resources) -> None:
+    """Raise ValueError if the options ask for what this machine lacks."""
+    try:
+        check_jobs(resources.jobs)
+    except ValueError as error:
+        raise ValueError(str(error).replace("n_jobs", "--jobs")) from None
+    # On a cluster the device is the workers' own.
+    if resources.device is not None and resources.scheduler is None:
+        _to_device(np.zeros(1, np.float32), resources.device)
+
+
+def block_scale(resources: Resources) -> float:
+    """Return the size of a block, in units of about one core's work for a second."""
+    if resources.scheduler is not None:
+        return 0.5  # Dask's scheduler is slow to pass on more than some 10 MB a task
+    if resources.device not in (None, "cpu"):
+        return ACCELERATOR_SCALE
+    from joblib import effective_n_jobs
+
+    return min(effective_n_jobs(resources.jobs or -1), MAX_CORE_SCALE)
+
+
+def solve_blocks(
+    solve: Callable[..., Any],
+    names: tuple[str, ...],
+    blocks: Iterable[tuple],
+    resources: Resources,
+) -> Generator[Block, None, None]:
+    """Yield the named fields of each block's result, with one batch axis."""
+    jobs, device, scheduler = resources
+    if scheduler is None:
+        task = partial(_solve_block, solve, names, jobs, device)
+        yield from itertools.starmap(task, blocks)
+        return
+    task = partial(_solve_block, solve, names, jobs or 1, device)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield from stream_blocks(scheduler, task, blocks)
+
+
+def fields_of(result: Any, names: tuple[str, ...]) -> Block:
+    """Return fields of a result as NumPy arrays with one batch axis."""
+    status = np.asarray(result.status, dtype=np.int8)
+    arrays = {
+        k: status if k == "status" else to_numpy(getattr(result, k)) for k in names
+    }
+    return arrays if status.ndim else {k: array[None] for k, array in arrays.items()}
+
+
+def _solve_block(
+    solve: Callable[..., Any],
+    names: tuple[str, ...],
+    jobs: int | None,
+    device: str | None,
+    *arrays: Any,
+) -> Block:
+    if device is not None:
+        arrays = tuple(_to_device(array, device) for array in arrays)
+    return fields_of(solve(*arrays, n_jobs=jobs), names)
+
+
+def _to_device(array: Any, device: str) -> Any:
+    if is_sparse(array):
+        raise ValueError("--device needs dense matrices; leave it out for sparse ones")
+    torch = require("torch", "torch")
+    try:
+        return torch.asarray(array, device=device, copy=True)
+    # torch reports a missing device in several ways, an assertion among them.
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"--device {device} is not available: {cause}") from None

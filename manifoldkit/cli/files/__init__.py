@@ -1,0 +1,1 @@
+"""Reading the commands' inputs as people save them, and writing their results."""

@@ -1,0 +1,121 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from manifoldkit.cli.files.reading import DataFile
+
+COMPLEX = np.array([[2, 1j, 0.5 - 1.5j], [-1j, 1, 3 + 4j]])
+REAL = np.array([[1.5, -2, 3], [4, 5.25, 600]])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, square=False):
+        path = tmp_path / "m.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        file = DataFile.open(path, square)
+        return file.load(file.variables[0])
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        " (2+0j)  (0+1j)  (5e-01-1.5e+00j)\n (0-1j)  (1+0j)  (3+4j)\n",
+        " (2+0j), (0+1j), (5e-01-1.5e+00j)\n (0-1j), (1+0j), (3+4j)\n",
+        ",0,1,2\n0,(2+0j),1j,(0.5-1.5j)\n1,(-0-1j),(1+0j),(3+4j)\n",
+        "0,1,2\n(2+0j),1j,(0.5-1.5j)\n(-0-1j),(1+0j),(3+4j)\n",
+        "0,(2+0j),1j,(0.5-1.5j)\n1,(-0-1j),(1+0j),(3+4j)\n",
+        "2+0i,0+1i,5.0e-01-1.5i\n0-1i,1+0i,3+4i",
+        "\ufeff2;i;0,5-1,5i\r\n-i;1;3+4i\r\n",
+        'sep=,\r\n"2","i","0,5-1,5i"\r\n"-i","1","3+4i"\r\n',
+        "H =\n\n  2.0 + 0.0i   0.0 + 1.0i   0.5 - 1.5i\n 0.0 - 1.0i 1.0 + 0.0i 3.0 + 4.0i",
+        "2, i, 0.5 - 1.5i\r-i, 1, 3 + 4 i\r",
+        "(2,0) (0,1) (0.5,-1.5)\n(0,-1) (1,0) (3,+4)\n",
+        "2\tI\t0.5\N{MINUS SIGN}1.5*I\n-I\t1\t3+4*I\n",
+        '"","V1","V2","V3"\n"1",2+0i,0+1i,0.5-1.5i\n"2",0-1i,1+0i,3+4i\n',
+    ],
+)
+def test_every_spelling_gives_the_complex_matrix(read, content):
+    assert_array_equal(read(content), COMPLEX)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Channel of user 1\n2024-03-01\n\n1.5,-2,3\n,,\n4,5.25,600\n\n",
+        "Messung Köln;;\r\n;;\r\n1,5;-2;3\r\n4;5,25;600\r\n".encode("cp1252"),
+        "# made by hand\n% twice\n1.5 -2 3  # first\n4 5.25 6.0D+02\n",
+        "1,5 -2 3\n4 5,25 600\n",
+        "1,5\t-2\t3\t\n4\t5,25\t600\t\n",
+        "1.5|-2|3\n4|5.25|600\n",
+        "1.5 -2 3;\n4 5.25 600;\n",
+        "1.5 \t-2 3\n4\t5.25\t600\n",
+        "tx1,tx2,tx3\n1.5,-2,3\n4,5.25,600\nSource: the lab\n",
+        "antenna,a,b,c\nrx 1,1.5,-2,3\nrx 2,4,5.25,600\n",
+        ",,,\n,1.5,-2,3\n,4,5.25,600\n",
+        "     0     1    2\n0  1.5    -2    3\n1    4  5.25  600\n",
+        "\t0\t1\t2\n0\t1.5\t-2\t3\n1\t4\t5.25\t600\n",
+    ],
+)
+def test_titles_labels_and_separators_leave_the_real_matrix(read, content):
+    matrix = read(content)
+    assert matrix.dtype == np.float64
+    assert_array_equal(matrix, REAL)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("0,1\n1,0\n", [[0, 1], [1, 0]]),
+        ("0,1\n2.0,1.0\n1.0,3.0\n", [[2, 1], [1, 3]]),
+        ("a,b\n1,2\n2,5\n", [[1, 2], [2, 5]]),
+        ("row,a,b\n1,7,2\n2,2,5\n", [[7, 2], [2, 5]]),
+        ("0,7,2\n1,2,5\n", [[7, 2], [2, 5]]),
+        ("1,2\n2,5\n", [[1, 2], [2, 5]]),
+        ("7\n", [[7]]),
+    ],
+)
+def test_squareness_tells_counting_labels_from_data(read, content, expected):
+    assert_array_equal(read(content, square=True), expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("1,2,3\n4,5\n", "line 2 has 2 entries, but line 1 has 3"),
+        ("1,2\n3,4,5\n6,7,8\n", "line 2 has 3 entries, but line 1 has 2"),
+        ("1,,3\n4,5,6\n", "line 1, entry 2: the cell is empty"),
+        (",2.5,3\n4,5,6\n", "line 1, entry 1: the cell is empty"),
+        ("1,oops,3\n4,5,6\n", "line 1, entry 2: 'oops' is not a number"),
+        ("1,2,3\n4,5,6\nNA,NA,NA\n", "line 3, entry 1: 'NA' is not"),
+        ("#N/A,#N/A\n4,5\n", "line 1, entry 1: '#N/A' is not"),
+        ("1,2\n#DIV/0!,5\n", "line 2, entry 1: '#DIV/0!' is not"),
+        ("(1+1j),(2+1j)\n(3+1j),(4+", "line 2, entry 2"),
+        ("1.0e+03 *\n\n1.5 2 3\n4 5 6\n", "line 1"),
+        ("A\n1,2\n3,4\nB\n5,6\n7,8\n", "line 4, entry 1: 'B' is not"),
+        ("1,234\t5\n6\t7\n", "'1,234' could mark decimals or thousands"),
+        ("1.234,5;5\n6;7\n", "thousands separators"),
+        ("0,1,2\n0.5,1.5,2.5\n", "could be labels or data"),
+        ("id,a,b\n1,0.5,1.5\n2,1.5,2.5\n", "could be labels or data"),
+        ("2,(1.5)\n(1.5),3\n", "'(1.5)' could be positive or negative"),
+        ("a title\nand no more\n", "holds no numbers"),
+        ("\n \n", "holds no numbers"),
+        ("1,2\n3,4\n".encode("utf-16"), "UTF-16"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_the_cause(read, content, cause):
+    with pytest.raises(ValueError, match=r"m\.csv") as error:
+        read(content)
+    assert cause in str(error.value)
+
+
+@pytest.mark.parametrize("separator", [",", " ", "\t", ";"])
+def test_random_matrices_survive_savetxt(read, tmp_path, separator):
+    rng = np.random.default_rng(0)
+    for shape in [(1, 1), (1, 4), (4, 1), (2, 2), (7, 5)]:
+        real, imaginary = rng.normal(size=(2, *shape)) * 10.0 ** rng.integers(-30, 30)
+        for matrix in (real, real + 1j * imaginary):
+            np.savetxt(tmp_path / "saved", matrix, delimiter=separator)
+            assert_array_equal(read((tmp_path / "saved").read_text()), matrix)
