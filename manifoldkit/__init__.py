@@ -1,8 +1,20 @@
 """Riemannian optimisation built from parts: complex-valued, batched and fast."""
 
+from manifoldkit.applications.averaging import karcher_mean
+from manifoldkit.applications.packings import pack_lines, pack_points
+from manifoldkit.applications.retrieval import Projection, learn_projection
 from manifoldkit.arrays import real_inner
 from manifoldkit.checks import check_criterion, check_manifold
-from manifoldkit.criteria import Criterion, DeterminantQuotient, Evaluation, batched
+from manifoldkit.criteria import (
+    Coherence,
+    Criterion,
+    DeterminantQuotient,
+    Evaluation,
+    KarcherVariance,
+    RetrievalLoss,
+    ThomsonEnergy,
+    batched,
+)
 from manifoldkit.linesearch import (
     Backtracking,
     BarzilaiBorwein,
@@ -62,6 +74,7 @@ __all__ = [
     "LBFGS",
     "Backtracking",
     "BarzilaiBorwein",
+    "Coherence",
     "ComplexCircle",
     "ComplexEuclidean",
     "ComplexGrassmann",
@@ -81,6 +94,7 @@ __all__ = [
     "Grassmann",
     "HermitianPositiveDefinite",
     "History",
+    "KarcherVariance",
     "Line",
     "Manifold",
     "MaxIterations",
@@ -93,9 +107,11 @@ __all__ = [
     "Problem",
     "Product",
     "Progress",
+    "Projection",
     "RealHypersphere",
     "Result",
     "RetractionStepper",
+    "RetrievalLoss",
     "Solver",
     "SpecialOrthogonal",
     "Status",
@@ -105,6 +121,7 @@ __all__ = [
     "Stiefel",
     "StopWhen",
     "StoppingRule",
+    "ThomsonEnergy",
     "TrustRegionStepper",
     "Unitary",
     "ValueChange",
@@ -112,8 +129,12 @@ __all__ = [
     "batched",
     "check_criterion",
     "check_manifold",
+    "karcher_mean",
+    "learn_projection",
     "maximize",
     "maximize_quotient",
     "minimize",
+    "pack_lines",
+    "pack_points",
     "real_inner",
 ]

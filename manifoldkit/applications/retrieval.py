@@ -1,0 +1,100 @@
+"""Dimension reduction for retrieval by correlation."""
+
+from typing import Any
+
+import attrs
+
+from manifoldkit import validators
+from manifoldkit.arrays import (
+    Array,
+    all_true,
+    as_floating,
+    convert_like,
+    filled,
+    finite,
+    is_complex,
+    ratio,
+    real_inner,
+    scale,
+)
+from manifoldkit.criteria.retrieval import RetrievalLoss
+from manifoldkit.manifolds import ComplexHypersphere, RealHypersphere
+from manifoldkit.result import Result
+from manifoldkit.solver import minimize
+from manifoldkit.steppers import LBFGS, RetractionStepper
+from manifoldkit.stopping import GradientTolerance
+
+# Precision on new samples stops changing well before this tolerance is met.
+_SETTINGS = {
+    "stepper": RetractionStepper(LBFGS(memory=20)),
+    "stopping": GradientTolerance(1e-5),
+}
+
+
+@attrs.frozen(eq=False)
+class Projection:
+    """A learnt map from samples to short codes, which are compared by inner products.
+
+    Attributes:
+        mean: The mean of the training samples, `(..., n)`.
+        result: The solve that found the matrix, with its status.
+    """
+
+    mean: Array
+    result: Result
+
+    @property
+    def x(self) -> Array:
+        """The projection matrix, `(..., n, dimension)`, of unit Frobenius norm."""
+        return self.result.x
+
+    def transform(self, samples: Any) -> Array:
+        """Return (a − mean)x at unit length for each row a of `samples`, `(..., k, n)`.
+
+        A row that projects to zero stays zero. One sample `(n,)` gives one code.
+
+        Raises:
+            ValueError: The number of features differs, or a sample is not finite.
+        """
+        samples, n = as_floating(samples, "samples"), self.mean.shape[-1]
+        if tuple(samples.shape[-1:]) != (n,):
+            raise ValueError(
+                f"samples has the shape {tuple(samples.shape)}, but each must have "
+                f"the {n} features that the projection was learnt from"
+            )
+        if samples.ndim == 1:
+            return self.transform(samples[None, :])[..., 0, :]
+        if not all_true(finite(samples)):
+            raise ValueError("samples holds NaN or infinity")
+        either = is_complex(samples) or is_complex(self.x)
+        samples, x = convert_like((samples, self.x), self.x, either)
+        codes = (samples - self.mean[..., None, :]) @ x
+        lengths = real_inner(codes, codes, 1) ** 0.5
+        return scale(ratio(filled(lengths, 1), lengths), codes)
+
+
+def learn_projection(
+    samples: Any,
+    labels: Any,
+    dimension: int,
+    temperature: float = 0.05,
+    noise: float = 0.5,
+    **options: Any,
+) -> Projection:
+    """Learn a projection after which samples correlate most with their own class.
+
+    Args:
+        samples: Real or complex rows, `(..., m, n)`, with features in comparable units.
+        labels: The class of each row, `(m,)`.
+        dimension: The length of the codes, from 2 to n.
+        temperature: As in `RetrievalLoss`.
+        noise: As in `RetrievalLoss`.
+        **options: Those of `minimize`.
+    """
+    validators.check_count("dimension", dimension)
+    criterion = RetrievalLoss(samples, labels, temperature, noise)
+    kind = ComplexHypersphere if is_complex(criterion.samples) else RealHypersphere
+    sphere = kind(criterion.samples.shape[-1], dimension)
+    return Projection(
+        criterion.mean, minimize(criterion, sphere, **_SETTINGS | options)
+    )
