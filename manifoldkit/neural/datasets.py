@@ -20,7 +20,8 @@ def planted_constraints(n: int, m: int, degree: int = 4, rng: Any = None) -> np.
     for column in range(n):
         for attempt in range(100):
             # Emptiest rows first; later attempts stray further from that order.
-            order, rows = np.argsort(load + rng.random(m) * (1 + attempt / 10)), []
+            order = np.argsort(load + rng.random(m) * (1 + attempt / 10))
+            rows: list[int] = []
             while len(order) and len(rows) < degree:
                 rows.append(order[0])
                 order = order[~met[order[0], order]]

@@ -1,7 +1,7 @@
 """What the networks share with scikit-learn's estimators, without importing it."""
 
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -9,19 +9,6 @@ import numpy as np
 
 class ConvergenceWarning(UserWarning):
     """A fit ended before it was done; the estimator's `converged_` is False."""
-
-
-class RecallInfo(NamedTuple):
-    """How the recall of each probe ended.
-
-    Attributes:
-        settled: Whether it reached a fixed point (`HebbianMemory`) or satisfies
-            every constraint (`ConstraintNetwork`).
-        iterations: The number of updates that changed it.
-    """
-
-    settled: np.ndarray
-    iterations: np.ndarray
 
 
 def require_count(name: str, value: Any, least: int = 1) -> None:

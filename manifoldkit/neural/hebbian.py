@@ -8,12 +8,12 @@ import numpy as np
 
 from manifoldkit.neural.estimator import (
     Estimator,
-    RecallInfo,
     require_choice,
     require_count,
 )
 from manifoldkit.neural.hebbian_fields import OuterProducts
 from manifoldkit.neural.patterns import as_patterns, as_probes, binary_low
+from manifoldkit.neural.recall import iterate
 from manifoldkit.neural.symmetry import MAX_GROUP_ENTRIES, permutation_group
 from manifoldkit.neural.tensors import FORMS, MAX_WEIGHTS, contract, require_range
 
@@ -117,25 +117,11 @@ class HebbianMemory(Estimator):
             max_iterations: The most updates of one probe.
             return_info: Also return a `RecallInfo`.
         """
-        require_count("max_iterations", max_iterations, least=0)
         given, batch, low = self._read(probes)
-        states = given == 1
-        before = states.copy()
-        settled, iterations = np.zeros(len(given), bool), np.zeros(len(given), int)
-        active = np.arange(len(given))
-        while len(active):
-            updated = self._fields(_bipolar(states[active])) > 0
-            settled[active] = (updated == states[active]).all(axis=1)
-            swinging = (updated == before[active]).all(axis=1)
-            go = ~(settled[active] | swinging) & (iterations[active] < max_iterations)
-            active = active[go]
-            before[active] = states[active]
-            states[active] = updated[go]
-            iterations[active] += 1
-        dtype = np.promote_types(given.dtype, np.int8) if low else given.dtype
-        recalled = np.where(states, 1, low).astype(dtype).reshape(*batch, *self._shape)
-        info = RecallInfo(settled.reshape(batch), iterations.reshape(batch))
-        return (recalled, info) if return_info else recalled
+        states, info = iterate(self._update, given == 1, max_iterations)
+        recalled = np.where(states, 1, low).astype(given.dtype)
+        recalled = recalled.reshape(*batch, *self._shape)
+        return (recalled, info.shaped(batch)) if return_info else recalled
 
     def fields(self, probes: Any) -> np.ndarray:
         """Return each neuron's field θ_i + Σ w_ijk s_j s_k, shaped like `probes`."""
@@ -168,7 +154,13 @@ class HebbianMemory(Estimator):
         if low is None or (low not in self._lows and given.dtype != bool):
             coding = " or ".join("±1" if each else "0/1" for each in self._lows)
             raise ValueError(f"probes must be coded {coding}, as the patterns were")
-        return given, batch, 0 if given.dtype == bool else low
+        return given, batch, 0 if given.dtype.kind in "bu" else low
+
+    def _update(
+        self, states: np.ndarray, _: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        after = self._fields(_bipolar(states)) > 0
+        return after, (after == states).all(axis=1)
 
     def _fields(self, s: np.ndarray) -> np.ndarray:
         if self.center_ in ("probes", "both"):

@@ -64,6 +64,17 @@ def binary_low(patterns: np.ndarray) -> int | None:
     return None
 
 
+def precision(values: np.ndarray) -> float:
+    """Return the relative error of the entries, with room for sums made in float64."""
+    rounded = values.dtype.kind == "f" and (values % 1).any()
+    return max(float(np.finfo(values.dtype).eps) if rounded else 0, 1e-14)
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Return the rows scaled to length 1."""
+    return rows / np.sqrt(np.vecdot(rows, rows))[:, None]
+
+
 def pieces(count: int, width: int, least: int = 64) -> Iterator[slice]:
     """Cut `count` rows, each needing `width` temporary entries, into slices.
 

@@ -102,12 +102,12 @@ class HigherOrderPerceptron(Estimator):
         kernel = Kernel(int(self.order), group)
         if self.shuffle:
             visit = np.random.default_rng(self.rng).permutation(len(x))
-            x, targets = x[visit], targets[visit]
+            x, targets = x.take(visit, axis=0), targets.take(visit, axis=0)
 
         form = _cheaper_form(kernel, x, targets) if self.form == "auto" else self.form
         kind = TensorLayer if form == "tensors" else PatternLayer
         layer = kind(kernel, x, targets.shape[1])
-        errors, self.n_iter_ = train(layer, targets, self.max_epochs)
+        errors, self.n_iter_, wrong = train(layer, targets, self.max_epochs)
 
         used = errors.any(axis=1)
         self.patterns_, self.coefficients_ = x[used], errors[used]
@@ -116,7 +116,6 @@ class HigherOrderPerceptron(Estimator):
         self._kernel, self.recoded_ = kernel, recoded
         self._weights = layer.weights if isinstance(layer, TensorLayer) else None
 
-        wrong = ((layer.fields(slice(None)) > 0) != targets).any(axis=1).sum()
         self.converged_ = not wrong
         if wrong:
             warnings.warn(

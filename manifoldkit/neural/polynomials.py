@@ -6,6 +6,7 @@ over a group of permutations. They differ only in cost.
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import attrs
 import numpy as np
@@ -28,7 +29,7 @@ class Kernel:
 
     def __call__(self, x: np.ndarray, s: np.ndarray) -> np.ndarray:
         """Return K for each pair of rows, in the shape `(len(x), len(s))`."""
-        total = np.full((len(x), len(s)), float(len(self.group)))
+        total: Any = len(self.group)
         for images in self._images(x, len(s)):
             overlaps = images @ s.T
             powers = overlaps
@@ -36,7 +37,8 @@ class Kernel:
                 powers = powers + 1
                 powers *= overlaps
             powers = powers.reshape(len(x), -1, len(s))
-            total += powers[:, 0] if powers.shape[1] == 1 else powers.sum(axis=1)
+            summed = powers[:, 0] if powers.shape[1] == 1 else powers.sum(axis=1)
+            total = np.add(summed, total, out=summed)
         return total
 
     def fields(self, x: np.ndarray, a: np.ndarray, s: np.ndarray) -> np.ndarray:

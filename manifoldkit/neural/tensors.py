@@ -24,8 +24,7 @@ def require_range(name: str, patterns: np.ndarray, order: int) -> None:
     largest = np.einsum("ij,ij->i", patterns, patterns).max(initial=1)
     if order * math.log10(largest) > 280:
         raise ValueError(
-            f"order {order} overflows on {name}, whose x·x reaches {largest:.3g}: "
-            "lower the order or the scale"
+            f"(x·x)^{order} overflows on {name}, where x·x reaches {largest:.3g}"
         )
 
 
@@ -37,7 +36,7 @@ def outer_sum(coefficients: np.ndarray, x: np.ndarray, order: int) -> np.ndarray
     for rows in pieces(len(x), sum(weights.shape), least=256):
         head = _products(x[rows], left, coefficients[rows])
         tail = _products(x[rows], right)
-        for part in pieces(*weights.shape, least=256):
+        for part in pieces(len(weights), n**right, least=256):
             weights[part] += head[:, part].T @ tail
     return weights.reshape(outputs, *[n] * order)
 
@@ -64,7 +63,8 @@ def clear_repeated_indices(weights: np.ndarray) -> None:
 
 def _products(x: np.ndarray, order: int, start: np.ndarray | None = None) -> np.ndarray:
     """Return each row's `start` ⊗ x ⊗ ⋯ ⊗ x, flattened."""
-    products = np.ones((len(x), 1)) if start is None else start
+    if start is None:
+        return _products(x, order - 1, x) if order else np.ones((len(x), 1))
     for _ in range(order):
-        products = (products[:, :, None] * x[:, None, :]).reshape(len(x), -1)
-    return products
+        start = (start[:, :, None] * x[:, None, :]).reshape(len(x), -1)
+    return start

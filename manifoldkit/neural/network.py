@@ -1,0 +1,223 @@
+"""A memory of every pattern that obeys a set of sparse linear constraints."""
+
+import warnings
+from numbers import Real
+from typing import Any, Self
+
+import attrs
+import numpy as np
+import scipy.linalg
+
+from manifoldkit.neural.basis import readable, sparsest_basis
+from manifoldkit.neural.correction import RULES, Corrector, Prior, allowed_moves
+from manifoldkit.neural.estimator import (
+    ConvergenceWarning,
+    Estimator,
+    require_choice,
+    require_count,
+)
+from manifoldkit.neural.online import learn_online
+from manifoldkit.neural.patterns import (
+    as_numbers,
+    as_patterns,
+    as_probes,
+    binary_low,
+    precision,
+)
+from manifoldkit.neural.search import search_rows
+from manifoldkit.neural.subspace import Subspace
+from manifoldkit.neural.tensors import require_range
+
+MAX_COORDINATES = 5_000
+
+
+@attrs.define(eq=False, slots=False)
+class ConstraintNetwork(Estimator):
+    """Learns a sparse W with Wx = b, then corrects probes until they satisfy it.
+
+    It recalls any pattern in the span of the training patterns, seen or not.
+
+    Args:
+        learning: "search" minimises ‖Nq‖₁ on the unit sphere, where N spans the
+            patterns' null space, from n starts a round. "online" runs `learn_online`.
+        start: "hebbian" starts the search from the most correlated pairs of
+            coordinates; "random" finds fewer rows in the first round.
+        fit_offsets: Learn b as well; by default it is 0.
+        tol: Singular values of the patterns below `tol` times the largest count as
+            zero. By default it follows their precision. Set it for noisy patterns.
+        max_rounds: The most rounds of the search.
+        rng: A seed or a generator.
+
+    Attributes:
+        constraints_: W, with one row for each dimension of the null space, sparsest
+            first, and in whole numbers where a row can be.
+        offsets_: b.
+        uncovered_: The coordinates in no constraint, where no error can be seen.
+        ambiguous_: The coordinates where an error of ±1 has the same effect on Wx as
+            an error elsewhere. Recall then picks the more typical pattern.
+        converged_: The search stopped making headway, or the online rule found
+            every row. It does not prove that no sparser W exists.
+        n_iter_: The rounds made.
+    """
+
+    learning: str = attrs.field(default="search", kw_only=True)
+    start: str = attrs.field(default="hebbian", kw_only=True)
+    fit_offsets: bool = attrs.field(default=False, kw_only=True)
+    tol: float | None = attrs.field(default=None, kw_only=True)
+    max_rounds: int = attrs.field(default=100, kw_only=True)
+    rng: Any = attrs.field(default=0, kw_only=True)
+
+    constraints_: np.ndarray = attrs.field(init=False, repr=False)
+    offsets_: np.ndarray = attrs.field(init=False, repr=False)
+    uncovered_: np.ndarray = attrs.field(init=False, repr=False)
+    ambiguous_: np.ndarray = attrs.field(init=False, repr=False)
+    converged_: bool = attrs.field(init=False, repr=False)
+    n_iter_: int = attrs.field(init=False, repr=False)
+    _corrector: Corrector = attrs.field(init=False, repr=False)
+    _shape: tuple[int, ...] = attrs.field(init=False, repr=False)
+    _low: int | None = attrs.field(init=False, repr=False)
+
+    @classmethod
+    def from_constraints(cls, constraints: Any, offsets: Any = 0) -> Self:
+        """Return a network that enforces a known Wx = b."""
+        given = as_patterns("constraints", constraints)
+        weights = given.reshape(len(given), -1).astype(float)
+        _require_size(weights.shape[1])
+        b = as_numbers("offsets", offsets)
+        if b.shape not in ((), (len(weights),)):
+            raise ValueError(f"offsets must be one number or {len(weights)} of them")
+        offsets, norms = b + np.zeros(len(weights)), np.linalg.norm(weights, axis=1)
+        norms[norms == 0] = 1
+        unit = weights / norms[:, None]
+        anchor = np.linalg.lstsq(unit, offsets / norms)[0]
+        corrector = Corrector.of(weights, scipy.linalg.orth(unit.T), anchor)
+        slack = precision(given) * corrector.lengths
+        corrector = attrs.evolve(corrector, offsets=offsets, slack=slack)
+        network = cls()
+        network._adopt(weights, corrector, given.shape[1:])
+        network.converged_, network.n_iter_, network._low = True, 0, None
+        return network
+
+    def fit(self, patterns: Any, y: Any = None) -> Self:
+        """Learn from `patterns`, of shape `(samples, *pattern)`.
+
+        Raises:
+            ValueError: The patterns leave no null space.
+        """
+        require_choice("learning", self.learning, ("search", "online"))
+        require_choice("start", self.start, ("hebbian", "random"))
+        require_count("max_rounds", self.max_rounds)
+        tol = self.tol
+        if tol is not None and not (isinstance(tol, Real) and 0 < float(tol) < 1):
+            raise ValueError(f"tol must be None or between 0 and 1, not {tol!r}")
+        given = as_patterns("patterns", patterns)
+        x = given.reshape(len(given), -1).astype(float)
+        _require_size(x.shape[1])
+        require_range("patterns", x, 1)
+        origin = x.mean(axis=0) * bool(self.fit_offsets)
+        subspace = Subspace.of(x - origin, precision(given) * np.linalg.norm(x), tol)
+        _check_rank(subspace, x - origin, bool(self.fit_offsets))
+
+        weights = self._learn(subspace, x - origin)
+        corrector = Corrector.of(weights, subspace.null, origin)
+        scale = max(abs(x).max(), 1.0)
+        misfit = abs(x @ weights.T - corrector.offsets).max(axis=0)
+        prior = Prior.of(x, subspace.span)
+        corrector = attrs.evolve(
+            corrector, slack=3 * misfit / scale, scale=scale, prior=prior
+        )
+        self._adopt(weights, corrector, given.shape[1:])
+        self._low = binary_low(given)
+        return self
+
+    def recall(
+        self,
+        probes: Any,
+        *,
+        rule: str = "auto",
+        state_range: tuple[float, float] | None = None,
+        max_iterations: int | None = None,
+        return_info: bool = False,
+    ) -> Any:
+        """Change each probe in whole steps until it satisfies every constraint.
+
+        With u = sign(b − Wx), coordinate j hears g_j = Σ_i sign(W_ij) u_i / degree_j.
+
+        Args:
+            probes: One pattern or a batch of them; the result has their type.
+            rule: "winner-take-all" adds sign(g_j) at the largest |g_j|, and
+                "bit-flipping" wherever |g_j| ≥ 0.75. "greedy" makes the one change
+                that brings x nearest to the solutions of Wx = b. "auto" is "greedy",
+                then a fresh try by "winner-take-all" on probes that did not settle.
+            state_range: The least and greatest state. Without it, a binary probe of a
+                network of binary patterns stays binary, and others are free.
+            max_iterations: The most updates of one probe; by default max(100, n).
+            return_info: Also return a `RecallInfo`, which says which probes settled.
+        """
+        self._require_fit()
+        require_choice("rule", rule, ("auto", *RULES))
+        given, batch = as_probes("probes", probes, self._shape)
+        limit = max(100, given.shape[1]) if max_iterations is None else max_iterations
+        rules = RULES[:2] if rule == "auto" else (rule,)
+        moves, eps = allowed_moves(given, self._low, state_range), 2 * precision(given)
+        states, info = self._corrector.correct(given, rules, moves, eps, limit)
+        recalled = states.astype(given.dtype).reshape(*batch, *self._shape)
+        return (recalled, info.shaped(batch)) if return_info else recalled
+
+    def _learn(self, whole: Subspace, x: np.ndarray) -> np.ndarray:
+        covered, rng = whole.covered(), np.random.default_rng(self.rng)
+        subspace = whole.restricted(covered)
+        if self.learning == "search":
+            rows, self.n_iter_, self.converged_ = search_rows(
+                subspace, self.max_rounds, self.start == "hebbian", rng
+            )
+            trouble = (
+                f"the search had not settled after {self.max_rounds} rounds, so "
+                "sparser constraints may exist: raise max_rounds"
+            )
+        else:
+            rough = learn_online(x[:, covered], int(covered.sum()), rng=rng)
+            found = sparsest_basis(subspace.exact_rows(rough), subspace)
+            rows = sparsest_basis(np.vstack([found, subspace.echelon_rows()]), subspace)
+            self.n_iter_, self.converged_ = 1, len(found) == len(rows)
+            trouble = (
+                f"the online rule found {len(found)} of {len(rows)} constraints; the "
+                "others are exact, but may be dense. learning='search' finds more"
+            )
+        if not self.converged_:
+            warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
+        weights = np.zeros((len(rows), len(covered)))
+        weights[:, covered] = readable(rows, subspace.noise)
+        return weights
+
+    def _adopt(
+        self, weights: np.ndarray, corrector: Corrector, shape: tuple[int, ...]
+    ) -> None:
+        self.constraints_, self.offsets_ = weights, corrector.offsets
+        self.uncovered_ = np.flatnonzero(~weights.any(axis=0))
+        self.ambiguous_ = corrector.ambiguous()
+        self._corrector, self._shape = corrector, shape
+        self.n_features_in_ = weights.shape[1]
+
+
+def _require_size(n: int) -> None:
+    if n > MAX_COORDINATES:
+        raise ValueError(f"{n:,} coordinates are past the limit of {MAX_COORDINATES:,}")
+
+
+def _check_rank(subspace: Subspace, x: np.ndarray, centered: bool) -> None:
+    n, rank = subspace.span.shape
+    if rank == n:
+        values = np.linalg.svd(x, compute_uv=False)
+        raise ValueError(
+            f"the patterns leave no null space: they span all {n} dimensions, and the "
+            f"least singular value is {values[-1] / values[0]:.1e} of the largest. If "
+            "they are noisy or rounded, set tol above the noise; if they obey Wx = b "
+            "with b ≠ 0, set fit_offsets=True"
+        )
+    if rank >= len(x) - centered:
+        warnings.warn(
+            f"the {len(x)} patterns are independent, so they may not span their "
+            "subspace, and some of the constraints may hold for them alone",
+            stacklevel=3,
+        )

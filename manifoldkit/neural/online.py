@@ -1,0 +1,34 @@
+"""The online rule, by which each neuron finds a constraint one pattern at a time."""
+
+from typing import Any
+
+import numpy as np
+
+from manifoldkit.neural.estimator import require_count
+from manifoldkit.neural.patterns import as_patterns, unit_rows
+
+
+def learn_online(
+    patterns: Any, starts: int = 100, epochs: int = 300, rng: Any = 0
+) -> np.ndarray:
+    """Return `starts` unit rows that are nearly sparse and nearly annul `patterns`.
+
+    For each unit pattern x, with y = w·x and θ = 0.1 / (1 + epoch/10), each row takes
+    the step w ← w − 0.5 [y (x − y w) + 0.02 w 1(|w| ≤ θ)] and is normalised. Rows may
+    repeat. `ConstraintNetwork(learning="online")` makes them exact and independent.
+    """
+    require_count("starts", starts)
+    require_count("epochs", epochs)
+    given = as_patterns("patterns", patterns)
+    x = given.reshape(len(given), -1).astype(float)
+    x = unit_rows(x[x.any(axis=1)]).astype(np.float32)
+    rng = np.random.default_rng(rng)
+    w = unit_rows(rng.normal(size=(starts, x.shape[1]))).astype(np.float32)
+    for epoch in range(epochs):
+        threshold = 0.1 / (1 + epoch / 10)
+        for pattern in x[rng.permutation(len(x))]:
+            y = (w @ pattern)[:, None]
+            w *= (1 + y * y / 2) - np.float32(0.01) * (abs(w) <= threshold)
+            w -= y / 2 * pattern
+            w = unit_rows(w)
+    return unit_rows(w.astype(float))
