@@ -123,6 +123,13 @@ class Manifold(abc.ABC):
         """Return the length of a step that changes `x` entirely."""
         return ambient_norm(x, len(self.batch_shape(x)))
 
+    def intrinsic(self) -> "Manifold":
+        """Return the same geometry with tangents in the coordinates quickest to use.
+
+        The solver works on it, unless the criterion itself handles tangents.
+        """
+        return self
+
     def batch_shape(self, x: Array) -> Shape:
         """Return the batch axes of the points `x`."""
         return tuple(x.shape[: x.ndim - len(self.shape)])

@@ -13,6 +13,7 @@ from manifoldkit.arrays import (
     epsilon,
     is_complex,
     namespace,
+    real_inner,
     select,
     spread,
     to_numpy,
@@ -55,11 +56,17 @@ def polar_factor(matrices: Array, special: bool = False) -> Array:
     return left @ right
 
 
-def q_factor(matrices: Array) -> Array:
-    """Return Q of the factorisation QR in which R has a positive diagonal."""
-    xp = namespace(matrices)
-    q, r = xp.linalg.qr(matrices)
-    return q * xp.sign(linalg.diagonal(r))[..., None, :]
+def q_factor(stepped: Array) -> Array:
+    """Return Q of QR, with R's diagonal positive, for a frame plus a tangent."""
+    gram = adjoint(stepped) @ stepped
+    q = stepped @ adjoint(linalg.inverse(linalg.cholesky(gram)))
+    # Cholesky's way is the quicker, but it loses the digits of 1 + ‖step‖².
+    far = real_inner(stepped, stepped) > stepped.shape[-1] + 16
+    if not any_true(far):
+        return q
+    xp = namespace(stepped)
+    reflected, r = xp.linalg.qr(stepped)
+    return select(far, reflected * xp.sign(linalg.diagonal(r))[..., None, :], q)
 
 
 def skew_exp(skew: Array) -> Array:

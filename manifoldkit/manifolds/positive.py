@@ -23,7 +23,7 @@ from manifoldkit.manifolds.matrices import from_spectrum, per_problem, svd
 
 @attrs.frozen(slots=False)
 class _Cone(Manifold):
-    """The metric is tr(x⁻¹u x⁻¹v), in which the boundary is infinitely far away."""
+    """The points, and what does not depend on how tangents are held."""
 
     n: int = attrs.field(validator=validators.count())
 
@@ -35,25 +35,15 @@ class _Cone(Manifold):
     def dimension(self) -> int:
         return self.n**2 if self.is_complex else self.n * (self.n + 1) // 2
 
-    def inner(self, x: Array, u: Array, v: Array) -> Array:
-        inverse = linalg.inverse(x)
-        return real_inner(u @ inverse, inverse @ v)
-
     def project(self, x: Array, v: Array) -> Array:
         return hermitian_part(v)
 
     def retract(self, x: Array, v: Array) -> Array:
-        """Return x + v + v x⁻¹v/2, which is positive definite for every tangent."""
-        return self.retraction_curve(x, v, 1.0)[0]
+        """Follow the geodesic, since a polynomial could not shrink `x` much at once."""
+        return self.exp(x, v)
 
     def retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        bend = scale(t, hermitian_part(v @ linalg.inverse(x) @ v))
-        return x + scale(t, v + 0.5 * bend), v + bend
-
-    def transport(self, x: Array, y: Array, v: Array) -> Array:
-        """Return E v Eᴴ, where E maps x's Cholesky factor to y's. Lengths are kept."""
-        carry = linalg.cholesky(y) @ linalg.inverse(linalg.cholesky(x))
-        return _congruence(carry, v)
+        return self.geodesic(x, v, t)
 
     def random_point(self, rng: Seed, batch: Shape = ()) -> Array:
         """Draw exp(H), where the Hermitian H has eigenvalues of about −1 to 1."""
@@ -69,6 +59,20 @@ class _Cone(Manifold):
     def length_scale(self, x: Array) -> Array:
         return filled(namespace(x).real(x[..., 0, 0])[()], math.sqrt(self.n))
 
+
+class _AmbientCone(_Cone):
+    """Tangents are Hermitian matrices v, with the metric tr(x⁻¹u x⁻¹v)."""
+
+    def inner(self, x: Array, u: Array, v: Array) -> Array:
+        whitener = linalg.inverse(linalg.cholesky(x))
+        white = _congruence(whitener, v)
+        return real_inner(white if u is v else _congruence(whitener, u), white)
+
+    def transport(self, x: Array, y: Array, v: Array) -> Array:
+        """Return E v Eᴴ, where E maps x's Cholesky factor to y's. Lengths are kept."""
+        carry = linalg.cholesky(y) @ linalg.inverse(linalg.cholesky(x))
+        return _congruence(carry, v)
+
     def convert_gradient(self, x: Array, gradient: Array) -> Array:
         return _congruence(x, gradient)
 
@@ -79,37 +83,73 @@ class _Cone(Manifold):
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         """Return L exp(t L⁻¹vL⁻ᴴ) Lᴴ, with LLᴴ = x, and its velocity."""
-        rates, axes = _diagonalize(x, v)
-        growth = namespace(x).exp(per_problem(t, rates) * rates)
-        y, velocity = from_spectrum(axes, growth), from_spectrum(axes, rates * growth)
-        return hermitian_part(y), hermitian_part(velocity)
+        root = linalg.cholesky(x)
+        y, factor, rates = _flow(root, _congruence(linalg.inverse(root), v), t)
+        return y, hermitian_part(from_spectrum(factor, rates))
 
     def log(self, x: Array, y: Array) -> Array:
-        xp, root = namespace(x), linalg.cholesky(x)
-        # Singular values of the factors keep eigenvalues that are far below the largest.
-        change = linalg.inverse(root) @ (linalg.cholesky(y) - root)
-        axes, stretches, _ = svd(linalg.identity_like(x) + change)
-        return hermitian_part(from_spectrum(root @ axes, 2 * xp.log(stretches)))
+        axes, logs = _logarithms(x, y)
+        return hermitian_part(from_spectrum(axes, logs))
+
+    def distance(self, x: Array, y: Array) -> Array:
+        _, logs = _logarithms(x, y)
+        return real_inner(logs, logs, 1) ** 0.5
+
+    def intrinsic(self) -> Manifold:
+        return _WhitenedCone(self.n, self.is_complex)
+
+
+@attrs.frozen(slots=False)
+class _WhitenedCone(_Cone):
+    """The tangent v is held as L⁻¹vL⁻ᴴ, with LLᴴ = x. Products and transports are free."""
+
+    is_complex: bool = False
+
+    def inner(self, x: Array, u: Array, v: Array) -> Array:
+        return real_inner(u, v)
+
+    def transport(self, x: Array, y: Array, v: Array) -> Array:
+        return v
+
+    def convert_gradient(self, x: Array, gradient: Array) -> Array:
+        return _congruence(adjoint(linalg.cholesky(x)), gradient)
+
+    def exp(self, x: Array, v: Array) -> Array:
+        return _flow(linalg.cholesky(x), v, 1.0)[0]
+
+    def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        y, factor, rates = _flow(linalg.cholesky(x), v, t)
+        return y, from_spectrum(linalg.inverse(linalg.cholesky(y)) @ factor, rates)
 
 
 def _congruence(factor: Array, v: Array) -> Array:
     return hermitian_part(factor @ v @ adjoint(factor))
 
 
-def _diagonalize(x: Array, v: Array) -> tuple[Array, Array]:
-    """Return λ and W with x = WWᴴ and v = W diag(λ) Wᴴ."""
-    root = linalg.cholesky(x)
-    values, vectors = linalg.eigh(_congruence(linalg.inverse(root), v))
-    return values, root @ vectors
+def _flow(root: Array, white: Array, t: Array) -> tuple[Array, Array, Array]:
+    """Return a geodesic's point y = FFᴴ, F, and λ of its velocity F diag(λ) Fᴴ."""
+    rates, vectors = linalg.eigh(white)
+    growth = namespace(root).exp(0.5 * per_problem(t, rates) * rates)
+    factor = (root @ vectors) * growth[..., None, :]
+    return hermitian_part(factor @ adjoint(factor)), factor, rates
 
 
-class PositiveDefinite(_Cone):
+def _logarithms(x: Array, y: Array) -> tuple[Array, Array]:
+    """Return W and λ with x = WWᴴ and y = W diag(exp λ) Wᴴ."""
+    xp, root = namespace(x), linalg.cholesky(x)
+    # Singular values of the factors keep eigenvalues that are far below the largest.
+    axes, stretches, _ = svd(linalg.inverse(root) @ linalg.cholesky(y))
+    same = xp.all(x == y, axis=(-2, -1))[..., None]
+    return root @ axes, 2 * xp.log(xp.where(same, 1.0, stretches))
+
+
+class PositiveDefinite(_AmbientCone):
     """The real symmetric positive definite n×n matrices, with the metric tr(x⁻¹u x⁻¹v)."""
 
     is_complex = False
 
 
-class HermitianPositiveDefinite(_Cone):
+class HermitianPositiveDefinite(_AmbientCone):
     """The Hermitian positive definite n×n matrices, with the metric tr(x⁻¹u x⁻¹v)."""
 
     is_complex = True

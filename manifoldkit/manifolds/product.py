@@ -108,6 +108,9 @@ class Product(Manifold):
     def length_scale(self, x: Array) -> Array:
         return _hypot(self._each("length_scale", x))
 
+    def intrinsic(self) -> Manifold:
+        return Product(*(factor.intrinsic() for factor in self.factors))
+
     def batch_shape(self, x: Array) -> Shape:
         return self.factors[0].batch_shape(x[0])
 
