@@ -15,6 +15,7 @@ from manifoldkit.criteria import (
     ThomsonEnergy,
     batched,
 )
+from manifoldkit.criteria.functions import from_functions
 from manifoldkit.linesearch import (
     Backtracking,
     BarzilaiBorwein,
@@ -129,6 +130,7 @@ __all__ = [
     "batched",
     "check_criterion",
     "check_manifold",
+    "from_functions",
     "karcher_mean",
     "learn_projection",
     "maximize",

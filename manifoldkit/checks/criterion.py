@@ -1,5 +1,6 @@
 """The check of a criterion against differences of its own values."""
 
+import contextlib
 import math
 from functools import cached_property
 from typing import Any
@@ -99,6 +100,10 @@ class _Case:
 
     @cached_property
     def point(self) -> Point:
+        if self.search:
+            # A criterion may refuse a first point that is outside its domain.
+            with contextlib.suppress(ValueError):
+                self.problem.evaluate(1 * self.start)
         point, manifold = self.problem.evaluate(self.start), self.problem.manifold
         for _ in range(30 * self.search):
             inside = finite(point.value + point.gradient_norm)

@@ -76,7 +76,9 @@ def random_tangent(
     manifold: Manifold, x: Array, rng: np.random.Generator, share: float = 1.0
 ) -> Array:
     """Draw a tangent, with the length that `with_length` gives."""
-    return with_length(manifold, x, manifold.project(x, random_ambient(x, rng)), share)
+    # As a gradient, the noise is spread evenly in the manifold's own metric.
+    v = manifold.convert_gradient(x, random_ambient(x, rng))
+    return with_length(manifold, x, manifold.project(x, v), share)
 
 
 class Derivative(NamedTuple):

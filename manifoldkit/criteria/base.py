@@ -65,13 +65,13 @@ class Criterion(abc.ABC):
 
     @staticmethod
     def from_functions(*args: Any, **options: Any) -> "Criterion":
-        """Make a criterion of plain functions; see `FunctionCriterion` for all options.
+        """Make a criterion of plain functions; see `manifoldkit.from_functions`.
 
         `from_functions(value, gradient)` takes two functions of one point.
         """
-        from manifoldkit.criteria.functions import FunctionCriterion
+        from manifoldkit.criteria.functions import from_functions
 
-        return FunctionCriterion.build(*args, **options)
+        return from_functions(*args, **options)
 
     def value(self, x: Array) -> Array:
         """Return the value alone."""

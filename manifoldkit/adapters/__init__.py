@@ -1,0 +1,1 @@
+"""Bridges to Pymanopt, and to libraries of automatic differentiation."""

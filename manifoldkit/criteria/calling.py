@@ -1,0 +1,92 @@
+"""Calling foreign functions on flat batches, so that one failure spoils no other."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from manifoldkit.arrays import (
+    Components,
+    Tree,
+    as_floating,
+    concatenate,
+    convert_like,
+    first_array,
+    namespace,
+    take,
+    tree_map,
+)
+
+# Python and SciPy raise a plain ValueError outside a domain, as they do for a bug.
+_DOMAIN_WORDS = re.compile("domain|NaN|expected a .*(input|number)")
+
+
+def outside_domain(error: Exception) -> bool:
+    """Tell whether an error blames the numbers given to a function, not its code."""
+    if isinstance(error, ArithmeticError) or "LinAlgError" in type(error).__name__:
+        return True
+    return isinstance(error, ValueError) and bool(_DOMAIN_WORDS.search(str(error)))
+
+
+def blank(tree: Tree) -> Tree:
+    """Return NaN in the shape of a tree."""
+    return tree_map(lambda a: namespace(a).full_like(a, math.nan), tree)
+
+
+def own_copy(answer: Any, x: Tree, name: str) -> Tree:
+    """Copy what a function returned for the point `x`, as it may reuse its buffer."""
+    if type(answer) is np.ndarray is type(x):
+        return answer.copy()
+    if not isinstance(x, tuple):
+        return 1 * convert_like(as_floating(answer, f"the {name}"), x)
+    if not isinstance(answer, tuple | list) or len(answer) != len(x):
+        raise ValueError(f"the {name} must have {len(x)} parts, as the point has")
+    return Components([own_copy(*pair, name) for pair in zip(answer, x, strict=True)])
+
+
+def unstack(tree: Tree) -> Iterable[Tree]:
+    """Return each problem of a flat batch."""
+    if isinstance(tree, tuple):
+        return map(Components, zip(*map(unstack, tree), strict=True))
+    return tree if type(tree) is np.ndarray else namespace(tree).unstack(tree)
+
+
+def stack(trees: Sequence[Tree]) -> Tree:
+    """Return single problems as a flat batch."""
+    if isinstance(trees[0], tuple):
+        return Components(map(stack, zip(*trees, strict=True)))
+    xp = namespace(trees[0])
+    return np.array(trees) if xp is np else xp.stack(trees)
+
+
+def one_by_one(
+    function: Callable[..., Tree], failed: Callable[..., Tree], *arguments: Tree
+) -> Tree:
+    """Call `function` on each problem of a flat batch, or `failed` outside its domain."""
+    answers = []
+    for row in zip(*map(unstack, arguments), strict=True):
+        try:
+            answers.append(function(*row))
+        except Exception as error:
+            if not outside_domain(error):
+                raise
+            answers.append(failed(*row))
+    return stack(answers)
+
+
+def all_at_once(
+    function: Callable[..., Tree], failed: Callable[..., Tree], *arguments: Tree
+) -> Tree:
+    """Call `function` on a flat batch, halved until those outside its domain are alone."""
+    try:
+        return function(*arguments)
+    except Exception as error:
+        if not outside_domain(error):
+            raise
+    half = first_array(arguments).shape[0] // 2
+    if not half:
+        return one_by_one(failed, failed, *arguments)
+    halves = take(arguments, slice(half)), take(arguments, slice(half, None))
+    return concatenate([all_at_once(function, failed, *part) for part in halves])
