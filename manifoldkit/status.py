@@ -34,6 +34,8 @@ class Status(enum.IntEnum):
     B_NOT_HERMITIAN = 24, "B is not Hermitian"
     B_NOT_POSITIVE_SEMIDEFINITE = 25, "B is not positive semidefinite"
     B_RANK_TOO_LOW = 26, "B's rank is below p"
+    CHANNEL_NOT_FINITE = 40, "a channel is not finite: it holds NaN or infinity"
+    SNR_TOO_HIGH = 41, "the SNR, power times channel gain, is above the limit of 120 dB"
 
     @property
     def failed(self) -> bool:

@@ -1,46 +1,199 @@
-"""The weighted sum rate of the dual uplink, which is well conditioned at any SNR."""
+"""Precoders by way of the dual uplink.
+
+At high SNR the downlink's rate has a narrow, curved ridge: interference must stay in
+the few directions that each receiver ignores. The uplink with the conjugate channels
+has the same optimum and no ridge, as the base station's MMSE filter does the nulling.
+At the optimum that filter, rescaled, is the precoder.
+"""
+
+from typing import ClassVar
 
 import attrs
+import numpy as np
 
-from manifoldkit.arrays import Array, adjoint, namespace, ratio, real_inner, scale
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    adjoint,
+    any_true,
+    concatenate,
+    filled,
+    namespace,
+    ratio,
+    real_inner,
+    rows_where,
+    scale,
+    select,
+    take,
+    to_numpy,
+)
 from manifoldkit.criteria.base import Criterion, Evaluation, batched
 from manifoldkit.linalg import cholesky, diagonal, eigh, identity_like, inverse
+from manifoldkit.manifolds import ComplexHypersphere
 from manifoldkit.manifolds.base import Manifold
-from manifoldkit.precoding.streams import Streams, stack_rows
+from manifoldkit.precoding.inputs import peak_gain
+from manifoldkit.precoding.schedule import Schedule, pick, schedule
+from manifoldkit.solver import maximize
+from manifoldkit.stopping import GradientTolerance
+
+# Below this gain the best precoder no longer changes, but the rate drowns in rounding.
+_FAINT = 1e-3
 
 
 @attrs.frozen(eq=False)
 class UplinkRate(Criterion):
-    """−Σₖ wₖ ln det Eₖₖ, where E = (I + GᴴG)⁻¹ and Gₖ = CₖᴴTₖ."""
+    """−Σₖ wₖ ln det Eₖₖ for a flat batch, with the MMSE matrix E = (I + GᴴG)⁻¹.
 
-    channels: Array = batched(core_ndim=3)
+    Row s of a point is stream s's transmit vector tₛ, and G has the columns Cₛᴴtₛ. The
+    total power is 1.
+
+    Attributes:
+        conjugates: For each stream, the conjugate of its user's channel.
+        weights: For each stream, its user's weight.
+        together: 1 where two streams have the same user, else 0.
+        filters: The unit directions from which the streams start.
+    """
+
+    conjugates: Array = batched(core_ndim=3)
     weights: Array = batched(core_ndim=1)
-    streams: Streams
+    together: Array = batched(core_ndim=2)
+    filters: Array = batched(core_ndim=2)
+
+    preconditioner_lifetime: ClassVar[int] = 3
+
+    @classmethod
+    def build(cls, channels: Array, weights: Array, plan: Schedule) -> "UplinkRate":
+        """Return the criterion for the streams of a schedule."""
+        xp, users = namespace(channels), plan.users
+        together = xp.astype(users[:, :, None] == users[:, None, :], channels.dtype)
+        conjugates = xp.conj(pick(channels, users))
+        return cls(conjugates, pick(weights, users), together, plan.filters)
 
     def evaluate(self, x: Array) -> Evaluation:
-        xp, stacked = namespace(x), stack_rows(self.channels)
-        arrivals = adjoint(stacked) @ self.streams.scatter(x)
-        errors = inverse(identity_like(x) + adjoint(arrivals) @ arrivals)
-        own = errors * self.streams.together
-        value = -2 * xp.vecdot(self.weights, xp.log(diagonal(cholesky(own))))
-        prices = inverse(own) * (2 * self.weights[..., None])
-        gradient = stacked @ (arrivals @ errors @ prices @ errors)
-        return Evaluation(value, self.streams.gather(gradient))
+        xp, arrivals = namespace(x), self._arrivals(x)
+        errors = inverse(self._information(arrivals))
+        own = errors * self.together
+        value = -2 * xp.sum(self.weights * xp.log(diagonal(cholesky(own))), axis=-1)
+        # Like the arrivals, these hold one row for each stream.
+        beams = errors.mT @ arrivals
+        prices = inverse(own).mT * self.weights[..., None]
+        pull = errors.mT @ prices @ beams
+        gradient = 2 * xp.vecdot(self.conjugates, pull[..., None, :])
+        return Evaluation(value, gradient, (beams, own))
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
+        # The slope in the total power is the value at low SNR, and Σw at high SNR.
         total = namespace(x).sum(self.weights, axis=-1)
-        return 2 * total * value / (total + value) + 1e-12
+        return 2 * ratio(total * value, total + value) + 1e-12
+
+    def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
+        """Invert 2(μ + πₖEₖₖ): μ is the price of power, πₖ that of user k's interference.
+
+        A fading stream has E near 1 and is stiff; a strong one is nulled, and is not.
+        """
+        xp, (beams, own) = namespace(x), shared or self.evaluate(x).shared
+        count, streams, receive, transmit = self.conjugates.shape
+        costs = self.weights / diagonal(own)
+        rows = xp.reshape(self.conjugates, (count, streams * receive, transmit))
+        leaks = xp.reshape(xp.conj(beams) @ rows.mT, (count, streams, streams, receive))
+        leaks = real_inner(leaks, leaks, 1) * (1 - xp.real(self.together))
+        interference = (costs[:, None, :] @ leaks).mT / receive
+        power = xp.sum(self.weights * (1 - diagonal(own)), axis=-1)
+        curvature = power[:, None, None] * identity_like(own) + interference * own.mT
+        return 0.5 * inverse(curvature)
+
+    def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
+        return preconditioner @ v
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
-        xp = namespace(self.channels)
-        modes = xp.flip(eigh(self.channels @ adjoint(self.channels))[1], axis=-1)
-        x = self.streams.join(modes[..., : max(self.streams.counts)])
-        return manifold.nearest_point(x * self.weights[..., None, :] ** 0.5)
+        """Return the scheduled filters, with powers in proportion to the weights."""
+        x = self.filters * self.weights[..., None] ** 0.5
+        # Where nothing can be carried, any point is optimal.
+        x = select(real_inner(x, x) > 0, x, namespace(x).ones_like(x))
+        return manifold.nearest_point(x)
 
-    def precoders(self, x: Array) -> Array:
-        arrivals = adjoint(stack_rows(self.channels)) @ self.streams.scatter(x)
-        errors = inverse(identity_like(x) + adjoint(arrivals) @ arrivals)
-        roots = cholesky(inverse(errors * self.streams.together))
-        v = arrivals @ errors @ roots * self.weights[..., None, :] ** 0.5
+    def further_starts(
+        self, manifold: Manifold, maximize: bool, x: Array, value: Array
+    ) -> tuple[Array, Array] | None:
+        """Return the start without its last streams, where that promises more.
+
+        A stream that is on is nulled by the others and stays on, even at a net loss.
+        """
+        xp, x = namespace(x), self.start(manifold, maximize)
+        # The leading rows of the inverse Cholesky factor serve each shorter schedule.
+        factor = inverse(cholesky(self._information(self._arrivals(x))))
+        errors = xp.cumulative_sum(xp.abs(factor) ** 2, axis=-2)
+        powers = xp.cumulative_sum(real_inner(x, x, 1), axis=-1)[..., None]
+        sinrs = xp.where(errors > 0, (1 / errors - 1) / powers, 0.0)
+        rates = xp.sum(xp.log1p(sinrs) * self.weights[:, None, :], axis=-1)
+        last = xp.argmax(rates, axis=-1)
+        shorter = last < x.shape[-2] - 1
+        if not any_true(shorter):
+            return None
+        kept = xp.arange(x.shape[-2], device=x.device) <= last[:, None]
+        rows = rows_where(shorter)
+        x = take(xp.where(kept[..., None], x, xp.zeros_like(x)), rows)
+        return rows, manifold.nearest_point(x)
+
+    def precoders(self, x: Array, plan: Schedule, counts: tuple[int, ...]) -> Array:
+        """Return the downlink's precoders of unit power: √wₖ (GE)ₖ Eₖₖ^(−1/2).
+
+        The root is taken in Eₖₖ's eigenbasis, which uncouples each user's streams and
+        puts the strongest first.
+        """
+        xp, (beams, own) = namespace(x), self.evaluate(x).shared
+        users, width = len(counts), max(counts)
+        slots = xp.reshape(xp.arange(users * width, device=x.device), (users, 1, width))
+        places = plan.users * width + plan.turns
+        seats = xp.astype(places[:, None, :, None] == slots, x.dtype)
+        empty = identity_like(seats) - seats.mT @ seats
+        errors, bases = eigh(seats.mT @ own[:, None, ...] @ seats + empty)
+        mix = (seats @ (bases / errors[..., None, :] ** 0.5)).mT
+        mix = xp.reshape(mix, (x.shape[0], users * width, x.shape[-2]))
+        wanted = np.flatnonzero(np.arange(width) < np.array(counts)[:, None])
+        mix = xp.take(mix, xp.asarray(wanted, device=x.device), axis=-2)
+        v = (mix @ (beams * self.weights[..., None] ** 0.5)).mT
         size = real_inner(v, v) ** 0.5
-        return scale(ratio(1 + 0 * size, size), v)
+        return scale(ratio(filled(size, 1), size), v)
+
+    def _arrivals(self, x: Array) -> Array:
+        """Return Gᵀ."""
+        return (x[..., None, :] @ self.conjugates)[..., 0, :]
+
+    @staticmethod
+    def _information(arrivals: Array) -> Array:
+        gram = adjoint(arrivals.mT) @ arrivals.mT
+        return gram + identity_like(gram)
+
+
+def solve_uplink(
+    channels: Array, weights: Array, counts: tuple[int, ...], tolerance: float
+) -> tuple[Array, Array, np.ndarray]:
+    """Return a flat batch's precoders, iterations and status codes, at unit power.
+
+    `channels` are finite and complex, and `weights` has the shape `(batch, users)`.
+    """
+    xp, (count, _, receive, transmit) = namespace(channels), channels.shape
+    weights = weights / xp.max(weights, axis=-1, keepdims=True)
+    channels = select(weights > 0, channels, xp.zeros_like(channels))
+    peak = peak_gain(channels)
+    channels = scale(
+        select(peak < _FAINT, ratio(filled(peak, _FAINT), peak), filled(peak, 1)),
+        channels,
+    )
+    plan = schedule(channels, weights, counts)
+    if crowded := sum(counts) > transmit:
+        # Not all streams fit, so a second choice runs beside the first.
+        second = schedule(channels, weights, counts, skip_best=True)
+        first = plan, channels, weights
+        plan, channels, weights = concatenate([first, (second, channels, weights)])
+    uplink = UplinkRate.build(channels, weights, plan)
+    sphere = ComplexHypersphere(plan.users.shape[-1], receive)
+    best = maximize(uplink, sphere, stopping=GradientTolerance(tolerance), n_jobs=1)
+    x, iterations, codes = best.x, best.iterations, best.status.astype(int)
+    if crowded:
+        gains = best.value[count:] > best.value[:count] * (1 + 1e-9)
+        rows = xp.arange(count, device=x.device) + count * xp.astype(gains, xp.int64)
+        x, iterations, plan = take((x, iterations, plan), rows)
+        uplink, codes = uplink.take(rows), codes[to_numpy(rows)]
+    return uplink.precoders(x, plan, counts), iterations, codes
