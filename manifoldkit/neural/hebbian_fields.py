@@ -7,6 +7,7 @@ different terms, which is k! times the elementary symmetric polynomial.
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import attrs
@@ -18,6 +19,9 @@ from manifoldkit.neural.tensors import (
     outer_sum,
     require_room,
 )
+
+# From probes, one a row, to the fields that some of the patterns cause.
+Field = Callable[[np.ndarray], np.ndarray]
 
 
 @attrs.frozen(eq=False)
@@ -40,35 +44,49 @@ class OuterProducts:
 
     def fields(self, s: np.ndarray) -> np.ndarray:
         """Return the field of each neuron for each row of `s`."""
-        part = self._all_tuples
+        prepare = _all_tuples
         if self.distinct:
-            part = self._distinct_bipolar if self.bipolar else self._distinct
+            prepare = _distinct_bipolar if self.bipolar else _distinct
         fields = np.zeros(s.shape)
         for stored in pieces(len(self.c), 1024, least=1024):
             c = self.c[stored]
-            for rows in pieces(len(s), len(c), least=s.shape[1] // 2):
-                fields[rows] += part(c, s[rows])
+            part = prepare(c, self.order)
+            for rows in pieces(len(s), 4 * len(c), least=max(32, s.shape[1] // 3)):
+                fields[rows] += part(s[rows])
         return fields
 
-    def _all_tuples(self, c: np.ndarray, s: np.ndarray) -> np.ndarray:
-        return _powers(s @ c.T, self.order)[-1] @ c
 
-    def _distinct(self, c: np.ndarray, s: np.ndarray) -> np.ndarray:
-        cs, ss = _powers(c, self.order + 1), _powers(s, self.order)
+def _all_tuples(c: np.ndarray, order: int) -> Field:
+    return lambda s: _powers(s @ c.T, order)[-1] @ c
+
+
+def _distinct(c: np.ndarray, order: int) -> Field:
+    cs = _powers(c, order + 1)
+    last = cs[-1].sum(axis=0)
+
+    def field(s: np.ndarray) -> np.ndarray:
+        ss = _powers(s, order)
         terms = _leave_one_out([a @ b.T for a, b in zip(ss, cs, strict=False)])
-        fields = terms[0] @ c + terms[-1] * ss[-1] * cs[-1].sum(axis=0)
-        for t in range(1, self.order):
+        fields = terms[0] @ c + terms[-1] * ss[-1] * last
+        for t in range(1, order):
             fields += ss[t - 1] * (terms[t] @ cs[t])
         return fields
 
-    def _distinct_bipolar(self, c: np.ndarray, s: np.ndarray) -> np.ndarray:
-        n = c.shape[1]
-        even, odd = _bipolar_terms(n, self.order)
-        # Overlaps are small integers, and so exact in single precision.
-        overlaps = (s.astype(np.float32) @ c.T.astype(np.float32)).astype(np.intp)
-        overlaps += n
-        own = odd.take(overlaps).sum(axis=1, keepdims=True)
-        return even.take(overlaps) @ c + own * s
+    return field
+
+
+def _distinct_bipolar(c: np.ndarray, order: int) -> Field:
+    n = c.shape[1]
+    even, odd = _bipolar_terms(n, order)
+    # Overlaps are small integers, and so exact in single precision.
+    single = c.T.astype(np.float32)
+
+    def field(s: np.ndarray) -> np.ndarray:
+        overlaps = (s.astype(np.float32) @ single + n).astype(np.intp)
+        own = odd.take(overlaps, mode="clip").sum(axis=1, keepdims=True)
+        return even.take(overlaps, mode="clip") @ c + own * s
+
+    return field
 
 
 def _powers(x: np.ndarray, highest: int) -> list[np.ndarray]:

@@ -31,6 +31,8 @@ def require_range(name: str, patterns: np.ndarray, order: int) -> None:
 def outer_sum(coefficients: np.ndarray, x: np.ndarray, order: int) -> np.ndarray:
     """Return w[i, j₁, …, j_k] = Σ_μ coefficients[μ, i] x[μ, j₁] ⋯ x[μ, j_k]."""
     outputs, n = coefficients.shape[1], x.shape[1]
+    if order < 2:
+        return coefficients.T @ x if order else coefficients.sum(axis=0)
     left, right = order // 2, order - order // 2
     weights = np.zeros((outputs * n**left, n**right))
     for rows in pieces(len(x), sum(weights.shape), least=256):
@@ -44,6 +46,8 @@ def outer_sum(coefficients: np.ndarray, x: np.ndarray, order: int) -> np.ndarray
 def contract(weights: np.ndarray, s: np.ndarray) -> np.ndarray:
     """Return h[p, i] = Σ w[i, j₁, …, j_k] s[p, j₁] ⋯ s[p, j_k]."""
     outputs, n, order = len(weights), s.shape[1], weights.ndim - 1
+    if order == 1:
+        return s @ weights.T
     left, right = order // 2, order - order // 2
     matrix = weights.reshape(-1, n**right)
     fields = np.empty((len(s), outputs))
