@@ -51,13 +51,13 @@ class UplinkRate(Criterion):
         conjugates: For each stream, the conjugate of its user's channel.
         weights: For each stream, its user's weight.
         together: 1 where two streams have the same user, else 0.
-        filters: The unit directions from which the streams start.
+        plan: The schedule, from which the starts come. It is not sliced.
     """
 
     conjugates: Array = batched(core_ndim=3)
     weights: Array = batched(core_ndim=1)
     together: Array = batched(core_ndim=2)
-    filters: Array = batched(core_ndim=2)
+    plan: Schedule
 
     preconditioner_lifetime: ClassVar[int] = 3
 
@@ -67,7 +67,7 @@ class UplinkRate(Criterion):
         xp, users = namespace(channels), plan.users
         together = xp.astype(users[:, :, None] == users[:, None, :], channels.dtype)
         conjugates = xp.conj(pick(channels, users))
-        return cls(conjugates, pick(weights, users), together, plan.filters)
+        return cls(conjugates, pick(weights, users), together, plan)
 
     def evaluate(self, x: Array) -> Evaluation:
         xp, arrivals = namespace(x), self._arrivals(x)
@@ -106,20 +106,17 @@ class UplinkRate(Criterion):
         return preconditioner @ v
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
-        """Return the scheduled filters, with powers in proportion to the weights."""
-        x = self.filters * self.weights[..., None] ** 0.5
-        # Where nothing can be carried, any point is optimal.
-        x = select(real_inner(x, x) > 0, x, namespace(x).ones_like(x))
-        return manifold.nearest_point(x)
+        """Return the users' eigenmodes, which favour none of them."""
+        return self._powered(manifold, self.plan.modes)
 
     def further_starts(
         self, manifold: Manifold, maximize: bool, x: Array, value: Array
     ) -> tuple[Array, Array] | None:
-        """Return the start without its last streams, where that promises more.
+        """Return the schedule without its last streams, where that promises more.
 
         A stream that is on is nulled by the others and stays on, even at a net loss.
         """
-        xp, x = namespace(x), self.start(manifold, maximize)
+        xp, x = namespace(x), self._powered(manifold, self.plan.filters)
         # The leading rows of the inverse Cholesky factor serve each shorter schedule.
         factor = inverse(cholesky(self._information(self._arrivals(x))))
         errors = xp.cumulative_sum(xp.abs(factor) ** 2, axis=-2)
@@ -156,6 +153,11 @@ class UplinkRate(Criterion):
         size = real_inner(v, v) ** 0.5
         return scale(ratio(filled(size, 1), size), v)
 
+    def _powered(self, manifold: Manifold, directions: Array) -> Array:
+        """Give unit directions powers in proportion to their weights."""
+        x = directions * self.weights[..., None] ** 0.5
+        return manifold.nearest_point(select(real_inner(x, x) > 0, x, directions))
+
     def _arrivals(self, x: Array) -> Array:
         """Return Gᵀ."""
         return (x[..., None, :] @ self.conjugates)[..., 0, :]
@@ -181,12 +183,11 @@ def solve_uplink(
         select(peak < _FAINT, ratio(filled(peak, _FAINT), peak), filled(peak, 1)),
         channels,
     )
-    plan = schedule(channels, weights, counts)
     if crowded := sum(counts) > transmit:
-        # Not all streams fit, so a second choice runs beside the first.
-        second = schedule(channels, weights, counts, skip_best=True)
-        first = plan, channels, weights
-        plan, channels, weights = concatenate([first, (second, channels, weights)])
+        # Not all streams fit, so a second schedule runs beside the first.
+        channels, weights = concatenate([(channels, weights)] * 2)
+    second = xp.arange(channels.shape[0], device=channels.device) >= count
+    plan = schedule(channels, weights, counts, bold=second)
     uplink = UplinkRate.build(channels, weights, plan)
     sphere = ComplexHypersphere(plan.users.shape[-1], receive)
     best = maximize(uplink, sphere, stopping=GradientTolerance(tolerance), n_jobs=1)
