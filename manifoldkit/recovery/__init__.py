@@ -1,0 +1,36 @@
+"""Recovery of low-rank matrices and sparse vectors, with a certificate."""
+
+from manifoldkit.recovery.completion import complete_matrix
+from manifoldkit.recovery.expanders import (
+    ExpansionReport,
+    RankExpander,
+    expander_size,
+    in_algebraic_region,
+)
+from manifoldkit.recovery.hermitian import recover_hermitian, recover_psd
+from manifoldkit.recovery.l1 import minimize_l1
+from manifoldkit.recovery.nuclear import minimize_nuclear_norm
+from manifoldkit.recovery.results import (
+    HermitianRecovery,
+    LowRankRecovery,
+    MatrixRecovery,
+    Recovery,
+    VectorRecovery,
+)
+
+__all__ = [
+    "ExpansionReport",
+    "HermitianRecovery",
+    "LowRankRecovery",
+    "MatrixRecovery",
+    "RankExpander",
+    "Recovery",
+    "VectorRecovery",
+    "complete_matrix",
+    "expander_size",
+    "in_algebraic_region",
+    "minimize_l1",
+    "minimize_nuclear_norm",
+    "recover_hermitian",
+    "recover_psd",
+]

@@ -1,0 +1,112 @@
+"""Recovery of a low-rank Hermitian matrix from its image under a rank expander."""
+
+from typing import Any
+
+import numpy as np
+
+from manifoldkit.recovery.algebraic import (
+    DOUBLE,
+    SINGLE,
+    Estimate,
+    Tolerances,
+    recover_exactly,
+)
+from manifoldkit.recovery.arrays import (
+    Array,
+    in_double,
+    is_single,
+    length,
+    magnitude,
+    narrowed,
+    rescaled,
+    result_dtype,
+    whole_number,
+)
+from manifoldkit.recovery.expanders import operator_stack, square
+from manifoldkit.recovery.hermitian_fit import Fitter
+from manifoldkit.recovery.results import HermitianRecovery
+
+# Noise may leave Y this far from Hermitian. More shows a mistake.
+_MOST_SKEW = 0.25
+
+
+def recover_psd(operators: Any, Y: Any, rank: int | None = None) -> HermitianRecovery:
+    """Recover a low-rank positive semidefinite X from Y = Σ AᵢXAᵢᴴ.
+
+    Exact data in the algebraic region (see `in_algebraic_region`) is solved by linear
+    algebra, with a proof that no other positive semidefinite matrix fits. Otherwise X
+    is fitted by least squares on the hypersphere, and is not certified.
+
+    Args:
+        operators: The Aᵢ, as an array (d, m, n), a list of matrices or a `RankExpander`.
+        Y: The measurement, of shape (m, m).
+        rank: The rank of the fit; by default it is estimated from Y. An algebraic
+            answer has the rank that the data dictates.
+
+    Returns:
+        The eigenvectors and eigenvalues of X, whether it is `.certified`, and the
+        `.reason`.
+    """
+    return _recover(operators, Y, rank, psd=True)
+
+
+def recover_hermitian(
+    operators: Any, Y: Any, rank: int | None = None
+) -> HermitianRecovery:
+    """Recover a low-rank Hermitian X, with eigenvalues of any sign, from Y = Σ AᵢXAᵢᴴ.
+
+    The arguments and methods are those of `recover_psd`. The proof of uniqueness needs
+    positivity, so an answer is certified only if the operator is injective. For generic
+    operators, `.method == "algebraic"` shows the right answer.
+    """
+    return _recover(operators, Y, rank, psd=False)
+
+
+def _recover(operators: Any, y: Any, rank: int | None, psd: bool) -> HermitianRecovery:
+    operators = operator_stack(operators)
+    y = square(y, "Y", operators.shape[1])
+    if rank is not None:
+        rank = whole_number(rank, "rank", operators.shape[2])
+    dtype = result_dtype(operators.dtype, y.dtype)
+    tolerances = SINGLE if is_single(operators.dtype, y.dtype) else DOUBLE
+    operators, y = operators.astype(in_double(dtype)), y.astype(in_double(dtype))
+    gain, size = magnitude(operators) or 1.0, magnitude(y) or 1.0
+    operators /= gain
+    y /= size
+    if (skew := length(y - y.conj().T) / 2) > _MOST_SKEW:
+        raise ValueError(
+            f"Y must be Hermitian, but its skew part has {skew:.0%} of its norm"
+        )
+
+    estimate, gap = recover_exactly(operators, y, psd, tolerances)
+    method = "fit" if estimate is None else "algebraic"
+    if estimate is None:
+        estimate = _fit(operators, (y + y.conj().T) / 2, rank, psd, tolerances)
+    residual = estimate.residual(operators, y)
+    kind = "positive semidefinite" if psd else "Hermitian"
+    reason = gap or f"no other {kind} matrix gives this Y"
+    if method == "fit":
+        reason += (
+            f"; x is a least-squares fit of rank {estimate.values.size} with a relative "
+            f"residual of {residual:.1e}, and other matrices may fit as well"
+        )
+    vectors = estimate.vectors.astype(dtype, copy=False)
+    return HermitianRecovery(
+        certified=not gap,
+        reason=reason,
+        residual=residual * size,
+        left=vectors,
+        values=narrowed(rescaled(estimate.values, size / gain / gain), dtype),
+        right=vectors,
+        method=method,
+    )
+
+
+def _fit(
+    operators: Array, y: Array, rank: int | None, psd: bool, tolerances: Tolerances
+) -> Estimate:
+    if not (y.any() and operators.any()):
+        return Estimate(np.zeros((operators.shape[2], 0), y.dtype), np.zeros(0))
+    fitter = Fitter(operators, y, psd, tolerances.residual)
+    fit = fitter.at_best_rank(tolerances) if rank is None else fitter.at_rank(rank)
+    return fitter.original(fit).significant(tolerances.eigenvalue, psd)

@@ -1,0 +1,116 @@
+"""Measurements of a matrix X = L·Rᴴ that is given by its factors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from manifoldkit.recovery.arrays import Array
+from manifoldkit.recovery.linear_maps import LinearMap
+from manifoldkit.recovery.multipliers import Point
+from manifoldkit.recovery.results import product_entries
+
+# Above these shares of known entries, a dense product beats visiting each entry. The
+# work arrays then hold a few times the data, never more.
+_DENSE_ADJOINT_SHARE = 0.1
+_DENSE_PRODUCT_SHARE = 0.03
+_BLOCK_ENTRIES = 2**16
+
+
+class FactorProducts(NamedTuple):
+    """(L, R) ↦ A(L·Rᴴ) and w ↦ A*(w), which is a dense or a sparse matrix."""
+
+    apply: Callable[[Array, Array], Array]
+    adjoint: Callable[[Array], Any]
+
+
+class Measurements(ABC):
+    """A linear map from matrices to vectors.
+
+    Attributes:
+        map: The operator, or None if it only picks entries.
+        curvature: About ‖A(X)‖² / ‖X‖² for an X confined to one row or one column:
+            a number, or a column with an entry for each row and then each column.
+    """
+
+    shape: tuple[int, int]
+    count: int
+    dtype: np.dtype
+    map: LinearMap | None = None
+    curvature: Any = 1.0
+
+    @abstractmethod
+    def apply(self, left: Array, right: Array) -> Array:
+        """Return A(left · rightᴴ)."""
+
+    @abstractmethod
+    def adjoint(self, w: Array) -> Any:
+        """Return A*(w)."""
+
+    def near(self, point: Point, w: Array, back: Any) -> FactorProducts:
+        """Return the quickest products for use near `point` and A*(w) = back."""
+        return FactorProducts(self.apply, self.adjoint)
+
+
+class MappedMatrix(Measurements):
+    """A(X) = operator · X.ravel()."""
+
+    map: LinearMap
+
+    def __init__(self, linear_map: LinearMap, shape: tuple[int, int]) -> None:
+        self.map, self.shape = linear_map, shape
+        self.count, self.dtype = linear_map.shape[0], linear_map.dtype
+
+    def apply(self, left: Array, right: Array) -> Array:
+        return self.map.apply((left @ right.conj().T).ravel())
+
+    def adjoint(self, w: Array) -> Array:
+        return self.map.adjoint(w).reshape(self.shape)
+
+    def near(self, point: Point, w: Array, back: Any) -> FactorProducts:
+        left, right = point.frame
+        x = (left * point.values) @ right.conj().T
+        apply, adjoint = self.map.near(x.ravel(), point.image, w, back.ravel())
+        return FactorProducts(
+            lambda left, right: apply((left @ right.conj().T).ravel()),
+            lambda w: adjoint(w).reshape(self.shape),
+        )
+
+
+class KnownEntries(Measurements):
+    """A(X) = the entries of X where `pattern` stores one, row by row."""
+
+    def __init__(self, pattern: scipy.sparse.csr_array, dtype: np.dtype) -> None:
+        self.shape, self.count, self.dtype = pattern.shape, pattern.nnz, dtype
+        height, width = self.shape
+        self.columns, self.starts = pattern.indices, pattern.indptr
+        in_row = np.diff(self.starts)
+        in_column = np.bincount(self.columns, minlength=width)
+        self.rows = np.repeat(np.arange(height), in_row)
+        self.flat = self.rows * width + self.columns
+        self.share = self.count / (height * width)
+        shares = np.maximum(in_row, 1) / width, np.maximum(in_column, 1) / height
+        self.curvature = np.concatenate(shares)[:, None]
+
+    def apply(self, left: Array, right: Array) -> Array:
+        if self.share < _DENSE_PRODUCT_SHARE:
+            return product_entries(left, right, self.rows, self.columns)
+        height, width = self.shape
+        step, transposed = _BLOCK_ENTRIES // width + 1, right.conj().T
+        if step >= height:
+            return (left @ transposed).take(self.flat)
+        entries = np.empty(self.count, self.dtype)
+        for top in range(0, height, step):
+            piece = slice(self.starts[top], self.starts[min(top + step, height)])
+            block = left[top : top + step] @ transposed
+            entries[piece] = block.take(self.flat[piece] - top * width)
+        return entries
+
+    def adjoint(self, w: Array) -> Any:
+        if self.share < _DENSE_ADJOINT_SHARE:
+            return scipy.sparse.csr_array((w, self.columns, self.starts), self.shape)
+        matrix = np.zeros(self.shape, self.dtype)
+        matrix.ravel()[self.flat] = w
+        return matrix
