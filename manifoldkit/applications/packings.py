@@ -9,16 +9,21 @@ import numpy as np
 
 from manifoldkit import validators
 from manifoldkit.arrays import (
+    Array,
     Seed,
+    any_true,
     convert_like,
     epsilon,
+    filled,
+    finite,
     namespace,
     take,
 )
 from manifoldkit.criteria.packings import Coherence, ThomsonEnergy
-from manifoldkit.manifolds import ComplexOblique, Oblique
+from manifoldkit.manifolds import ComplexOblique, Manifold, Oblique
 from manifoldkit.result import Result
-from manifoldkit.solver import minimize
+from manifoldkit.solver import Solver, minimize
+from manifoldkit.status import Status
 from manifoldkit.steppers import LBFGS, RetractionStepper
 from manifoldkit.stopping import GradientTolerance, MaxIterations
 
@@ -26,10 +31,12 @@ STEPPER = RetractionStepper(LBFGS(memory=8))
 
 # Each start has its own first power. Low ones find the symmetric packings, and high
 # ones the irregular packings that smoothing would melt.
-FIRST_POWERS = 2, 64
+FIRST_POWERS = 64, 2
 # Each heat's least power, its steps, and the share of all starts that goes on.
 HEATS = ((2, 150, 1), (16, 40, 1), (64, 40, 1 / 2), (256, 60, 1 / 8), (1024, 60, 0))
-FINAL_POWER, FINAL_STEPS, FINAL_ROUNDS = 256, 1000, 8
+FINAL_POWER, FINAL_STEPS, FINAL_ROUNDS = 4096, 500, 12
+# How far a converged packing's coherence may exceed that of its binding pairs.
+SLACK = 1e-6
 
 
 def pack_points(
@@ -73,57 +80,68 @@ def pack_lines(
         real: Pack lines in R^d instead.
         starts: The number of starts.
         rng: The seed or generator of the random starts.
-        x0: A d×n packing to use as one of the starts. The work is done with its array
-            library, device and precision.
+        x0: Starts `(..., d, n)` to use instead of random ones. The work is done with
+            their array library, device and precision.
         n_jobs: As in `minimize`.
 
     Returns:
-        A result whose `x` is d×n, and whose `value` is its exact coherence. The status
-        and gradient are those of the last smooth problem.
+        A result whose `x` is d×n, and whose `value` is its exact coherence. It has
+        converged if it is stationary for the exact problem, to 1e-6 in the value.
     """
     started = time.monotonic()
     _check_sizes(d, n)
     validators.check_count("starts", starts)
     manifold = (Oblique if real else ComplexOblique)(d, n)
-    x = manifold.random_point(rng, (starts,))
-    xp = namespace(x)
+    if x0 is None:
+        x = manifold.random_point(rng, (starts,))
+    else:
+        x = manifold.as_ambient(x0, "the start x0")
+        x = namespace(x).reshape(x, (-1, d, n))
+    result = _sharpen(manifold, *_race(manifold, x, n_jobs))
+    return attrs.evolve(result, seconds=time.monotonic() - started)
+
+
+def _race(manifold: Manifold, x: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    """Run the starts `x` through the heats; return the winner and its count of steps."""
+    xp, starts, steps = namespace(x), x.shape[0], 0
     powers = convert_like(np.geomspace(*FIRST_POWERS, starts), x)
-    steps = 0
     for least, limit, share in HEATS:
         powers = xp.maximum(powers, xp.full_like(powers, least))
-        stopping = GradientTolerance(1e-4) | MaxIterations(limit)
-        heat = minimize(
-            Coherence(powers),
-            manifold,
-            x,
-            stepper=STEPPER,
-            stopping=stopping,
-            n_jobs=n_jobs,
-        )
+        solver = Solver(STEPPER, GradientTolerance(1e-4) | MaxIterations(limit))
+        heat = solver.minimize(Coherence(powers), manifold, x, n_jobs=n_jobs)
+        if not any_true(finite(heat.value)):
+            raise ValueError(
+                "x0 must hold a start whose columns are finite and not zero"
+            )
         best = xp.argsort(heat.value)[: max(1, math.ceil(share * starts))]
         x, powers, steps = take((heat.x, powers, steps + heat.iterations), best)
+    return x[0, ...], steps[0]
 
-    x, steps = x[0, ...], steps[0]
-    criterion = Coherence(least)
+
+def _sharpen(manifold: Manifold, x: Array, steps: Array) -> Result:
+    """Reweight the pairs until the power mean meets the exact coherence.
+
+    This is the method of multipliers, with powers as its penalty.
+    """
+    # The power multiplies the rounding of the gradient.
+    flat = GradientTolerance(max(1e-7, 2 * FINAL_POWER * epsilon(x)))
+    solver = Solver(RetractionStepper(LBFGS(20)), flat | MaxIterations(FINAL_STEPS))
+    criterion, rounds = Coherence(FINAL_POWER), []
+    # Without some weight, a pair could close in unnoticed.
+    floor = 0.01 / x.shape[-1] ** 2
     for _ in range(FINAL_ROUNDS):
-        # A pair of weight 0 could close in unnoticed.
-        criterion = Coherence(FINAL_POWER, criterion.multipliers(x) + 1e-6 / n**2)
-        result = minimize(
-            criterion,
-            manifold,
-            x,
-            stepper=RetractionStepper(LBFGS(20)),
-            stopping=MaxIterations(FINAL_STEPS),
-        )
-        x, steps, coherence = (
-            result.x,
-            steps + result.iterations,
-            Coherence.exact(result.x),
-        )
-        if coherence - result.value < max(1e-8, 100 * epsilon(x)):
-            break
-    seconds = time.monotonic() - started
-    return attrs.evolve(result, value=coherence, iterations=steps, seconds=seconds)
+        smooth = solver.minimize(criterion, manifold, x)
+        x, steps = smooth.x, steps + smooth.iterations
+        coherence, weights = Coherence.exact(x), criterion.multipliers(x)
+        rounds.append(attrs.evolve(smooth, value=coherence, iterations=steps))
+        # At a solution, only the closest pairs have multipliers.
+        slack = coherence - Coherence(1, weights).value(x)
+        if smooth.converged and slack < max(SLACK, 100 * epsilon(x)):
+            return rounds[-1]
+        criterion = Coherence(FINAL_POWER, weights + floor)
+    best = min(rounds, key=lambda result: float(result.value))
+    unfinished = filled(best.converged, False)
+    return attrs.evolve(best, status=Status.MAX_ITERATIONS, converged=unfinished)
 
 
 def _check_sizes(d: int, n: int) -> None:

@@ -18,12 +18,16 @@ from manifoldkit.arrays import (
     namespace,
     real_inner,
     scale,
+    select,
     spread,
 )
 from manifoldkit.criteria.base import Criterion, Evaluation, batched
 from manifoldkit.linalg import identity_like
 from manifoldkit.manifolds.base import Manifold
 from manifoldkit.manifolds.oblique import ComplexOblique, Oblique
+
+# Pairs held at once: memory stays linear in the points, and the work stays in cache.
+BLOCK_PAIRS = 30_000
 
 
 @attrs.frozen(eq=False)
@@ -37,13 +41,22 @@ class ThomsonEnergy(Criterion):
     exponent: float = attrs.field(default=1.0, validator=validators.number())
 
     def evaluate(self, x: Array) -> Evaluation:
-        xp, s = namespace(x), self.exponent
-        itself = xp.eye(x.shape[-1], dtype=xp.bool, device=x.device)
-        squares = xp.real(adjoint(x) @ (-2 * x)) + 2
-        reciprocals = 1 / xp.where(itself, math.inf, squares)
-        energies = reciprocals ** (s / 2)
-        forces = xp.astype(energies * reciprocals, x.dtype, copy=False)
-        return Evaluation(xp.sum(energies, axis=(-2, -1)) / 2, (s * x) @ forces)
+        xp, n, s = namespace(x), x.shape[-1], self.exponent
+        size = min(max(32, BLOCK_PAIRS // max(1, n * math.prod(x.shape[:-2]))), n)
+        # With a row of ones, one product gives the squared distances 2 − 2⟨xᵢ, xⱼ⟩.
+        ones = xp.ones_like(x[..., :1, :])
+        right, left = xp.concat([x, ones], axis=-2), 2 * xp.concat([-x, ones], axis=-2)
+        itself = xp.eye(size, dtype=xp.bool, device=x.device)
+        fields = xp.empty_like(right)
+        for first in range(0, n, size):
+            count = min(size, n - first)
+            block = slice(first, first + count)
+            forces = xp.real(adjoint(left) @ right[..., block])
+            own = forces[..., block, :]
+            forces[..., block, :] = xp.where(itself[:count, :count], math.inf, own)
+            forces **= -s / 2 - 1
+            fields[..., block] = right @ xp.astype(forces, x.dtype, copy=False)
+        return Evaluation(real_inner(left, fields) / 2, s * fields[..., :-1, :])
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
         return self.exponent * value / x.shape[-1] ** 0.5
@@ -106,7 +119,10 @@ class Coherence(Criterion):
         gram, shares, peak, gains = self._terms(x)
         mean = real_inner(gains, shares)
         value = peak**0.5 * mean ** (0.5 / self.power)
-        return Evaluation(value, scale(2 * value / (mean * peak), x @ (gains * gram)))
+        # Orthogonal columns lie in a corner, at which 0 is a gradient.
+        corner = peak < (64 * epsilon(x)) ** 2
+        factor = select(corner, filled(peak, 0), 2 * value / (mean * peak))
+        return Evaluation(value, scale(factor, x @ (gains * gram)))
 
     def multipliers(self, x: Array) -> Array:
         """Return the pairs' shares of the gradient at `x`, which add up to 1.
@@ -125,7 +141,8 @@ class Coherence(Criterion):
         n = manifold.shape[1]
         if self.weights is not None and self.weights.shape[-1] != n:
             raise ValueError(
-                f"weights has the shape {tuple(self.weights.shape)}, but there are {n} lines"
+                f"weights has the shape {tuple(self.weights.shape)}, "
+                f"but there are {n} lines"
             )
         return self, manifold
 
