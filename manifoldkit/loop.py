@@ -15,13 +15,17 @@ from manifoldkit.arrays import (
     rows_where,
     scale,
     select,
+    smaller,
     take,
 )
 from manifoldkit.outcomes import Outcome, Recorder
-from manifoldkit.problem import Problem
+from manifoldkit.problem import Point, Problem
 from manifoldkit.status import Status
 from manifoldkit.steppers.base import Stepper
 from manifoldkit.stopping import Progress, StoppingRule
+
+# A power of two. Most solves end sooner, and pay nothing for being watched.
+WATCHED_FROM = 32
 
 
 class Loop(NamedTuple):
@@ -60,6 +64,7 @@ class Loop(NamedTuple):
         recorder = Recorder(count) if self.history else None
         finished, order = [], []
         stalled, memory, previous = filled(sound, False), None, (None, None)
+        watch = None
 
         for iteration in itertools.count():
             progress = Progress(
@@ -82,12 +87,16 @@ class Loop(NamedTuple):
                     break
                 rows = rows_where(~done)
                 problem = problem.take(rows)
-                state = point, memory, index, running, rival
-                point, memory, index, running, rival = take(state, rows)
+                state = point, memory, index, running, rival, watch
+                point, memory, index, running, rival, watch = take(state, rows)
             previous = point.x, point.value
             point, memory, stalled = self.stepper.step(problem, point, memory)
             if not hasattr(stalled, "ndim"):
                 stalled = filled(point.value < 0, stalled)
+            if iteration >= WATCHED_FROM:
+                watch, stalled = _Watch.update(
+                    watch, problem, point, iteration, stalled
+                )
 
         outcome = concatenate(finished)
         if len(finished) > 1:
@@ -108,7 +117,39 @@ class Loop(NamedTuple):
         return Outcome(x, value, norm, filled(index, progress.iteration), status)
 
 
+class _Watch(NamedTuple):
+    """Finds the problems that only wander in rounding, taking steps to no effect.
+
+    They are those whose value and least gradient stay put while the iterations double.
+    """
+
+    value: Array
+    least_before: Array
+    least: Array
+
+    @staticmethod
+    def update(
+        watch: "_Watch | None",
+        problem: Problem,
+        point: Point,
+        iteration: int,
+        stalled: Array,
+    ) -> "tuple[_Watch, Array]":
+        norm = point.gradient_norm
+        if watch is None:
+            return _Watch(point.value, norm, norm), stalled
+        least = smaller(norm, watch.least)
+        if iteration.bit_count() > 1:
+            return _Watch(watch.value, watch.least_before, least), stalled
+        level = abs(point.value - watch.value) <= problem.noise(point)
+        idle = level & (least > 0.9 * watch.least_before)
+        return _Watch(point.value, least, least), stalled | idle
+
+
 def _outpaced(progress: Progress, rival: Array) -> Array:
-    """Tell which runs could not reach their rival in many more steps like the last."""
-    value = progress.point.value
-    return value - 20 * (progress.previous_value - value) > rival
+    """Tell which runs would not clearly beat their rival in many steps like the last."""
+    problem, value = progress.problem, progress.point.value
+    margin = 1e-6 * problem.gradient_scale * problem.length
+    return (value > rival) & (
+        value - 20 * (progress.previous_value - value) > rival - margin
+    )

@@ -24,7 +24,7 @@ from manifoldkit.arrays import (
     select,
     take,
 )
-from manifoldkit.criteria.base import Criterion
+from manifoldkit.criteria.base import Criterion, Evaluation
 from manifoldkit.manifolds.base import Manifold
 
 
@@ -77,7 +77,11 @@ class Problem(NamedTuple):
         value, euclidean, shared = self.criterion.evaluate(x)
         if not _matches(euclidean, x):
             euclidean = self._conform_gradient(euclidean, x)
-        gradient = self.manifold.convert_gradient(x, euclidean)
+        if self.criterion.riemannian:
+            # The product copies: a user's function may fill one buffer at each call.
+            gradient = self.manifold.project(x, 1.0 * euclidean)
+        else:
+            gradient = self.manifold.convert_gradient(x, euclidean)
         norm = self.manifold.norm(x, gradient)
         if not _matches(value, norm):
             value = self._conform_value(value, norm, x, euclidean)
@@ -104,8 +108,20 @@ class Problem(NamedTuple):
 
     def noise(self, point: Point) -> Array:
         """Return the change of value that rounding alone can cause near `point`."""
-        magnitude = abs(point.value) + self.gradient_scale * self.length
+        magnitude = abs(point.value) + 8 * self.gradient_scale * self.length
         return 32 * self.epsilon * magnitude
+
+    def gradient_noise(self, point: Point) -> Array:
+        """Return the criterion's estimate of the rounding in its gradient."""
+        value, gradient = self.signed(point.value), point.euclidean_gradient
+        return self.criterion.gradient_noise(
+            point.x, Evaluation(value, gradient, point.shared)
+        )
+
+    def worst_noise(self, point: Point) -> Array:
+        """Return a generous `noise`, for a criterion that loses many digits."""
+        lost = self.epsilon**0.6 * self.gradient_scale + 16 * self.gradient_noise(point)
+        return self.noise(point) + lost * self.length
 
     def hessian(self, point: Point, v: Array) -> Array:
         """Apply the Riemannian Hessian, by gradient differences if there is no other."""
@@ -114,6 +130,8 @@ class Problem(NamedTuple):
             product = self.criterion.hessian(x, v, point.shared)
             if not _matches(product, x):
                 product = self._conform_gradient(product, x, "Hessian product")
+            if self.criterion.riemannian:
+                return self.signed(self.manifold.project(x, product))
             gradient = point.euclidean_gradient
             try:
                 return self.signed(
@@ -138,6 +156,9 @@ class Problem(NamedTuple):
         self, gradient: Any, x: Array, name: str = "gradient"
     ) -> Array:
         if isinstance(x, tuple):
+            if self.criterion.riemannian and isinstance(gradient, Components):
+                # Tangents need not be shaped like their points, as at a fixed rank.
+                return gradient
             if not isinstance(gradient, tuple | list) or len(gradient) != len(x):
                 raise ValueError(
                     f"the {name} must have {len(x)} parts, as the point has"
@@ -183,6 +204,8 @@ class Problem(NamedTuple):
 
 
 def _matches(a: Any, b: Any) -> bool:
-    if type(a) is not type(b) or isinstance(a, tuple):
+    if type(a) is not type(b):
         return False
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(_matches, a, b))
     return isinstance(a, float) or (a.shape == b.shape and a.dtype == b.dtype)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from manifoldkit.arrays import is_complex
 from manifoldkit.cluster import is_lazy, map_blocks
 from manifoldkit.criteria.quotient import DeterminantQuotient
 from manifoldkit.manifolds import ComplexHypersphere, RealHypersphere
@@ -18,12 +17,30 @@ def maximize_quotient(
     alpha: float | None = None,
     **options: Any,
 ) -> Result:
-    """Maximise ln F = β ln det(xᴴBx) − ln det(xᴴAx) over n×p x with tr(xᴴx) = α."""
+    """Maximise ln F = β ln det(xᴴBx) − ln det(xᴴAx) over n×p x with tr(xᴴx) = α.
+
+    This is `maximize` of a `DeterminantQuotient` on the real or the complex hypersphere.
+
+    Args:
+        A: Hermitian positive definite matrices, of shape (..., n, n): arrays of any
+            array API library, Dask arrays, one sparse matrix or one `LinearOperator`.
+        B: Likewise, positive semidefinite with a rank of at least p.
+        p: The number of columns, or streams.
+        beta: The exponent, at least 1.
+        alpha: The squared norm of x; by default p, which gives orthonormal columns.
+        **options: Those of `maximize`, such as `n_jobs`.
+
+    Returns:
+        A result whose `value` and `upper_bound` are ln F, shaped like the batch.
+
+    Raises:
+        ValueError: An argument is not as stated. In a batch, a problem with a bad A or
+            B gets a status and NaN instead.
+    """
     if is_lazy(A, B):
         settings = {"p": p, "beta": beta, "alpha": alpha, **options}
         return map_blocks(maximize_quotient, {"A": A, "B": B}, 2, **settings)
     criterion = DeterminantQuotient(A, B, beta)
-    complex_valued = is_complex(criterion.A) or is_complex(criterion.B)
-    sphere = ComplexHypersphere if complex_valued else RealHypersphere
+    sphere = ComplexHypersphere if criterion.is_complex else RealHypersphere
     manifold = sphere(criterion.A.shape[-1], p, p if alpha is None else alpha)
     return maximize(criterion, manifold, **options)

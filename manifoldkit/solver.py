@@ -95,7 +95,8 @@ class Solver:
             starts: How many starts each problem gets, of which the best outcome is
                 returned. All but the first are random.
             n_jobs: How many cores share a batch; -1 is all. By default all for a large
-                batch, unless there are callbacks.
+                batch, unless there are callbacks or plain functions, which may not be
+                safe in threads.
 
         Raises:
             ValueError: The parts do not fit, or a single problem cannot be started. In
@@ -109,7 +110,8 @@ class Solver:
         batch, x0, extra = _lay_out(criterion, manifold, x0, rng, starts)
         loop = Loop(self.stepper, self.stopping, self.callbacks, self.history, started)
         if batch:
-            n_jobs = 1 if n_jobs is None and self.callbacks else n_jobs
+            if n_jobs is None and (self.callbacks or not criterion.thread_safe):
+                n_jobs = 1
             problems = criterion.flatten(batch), manifold, maximize
             outcome = _solve_batch(loop, *problems, x0, extra, batch, starts, n_jobs)
         else:
@@ -161,7 +163,7 @@ def _solve_batch(
 ) -> Outcome:
     count = math.prod(batch)
     if count == 0:
-        return _empty_outcome(criterion, x0, loop.history)
+        return _empty_outcome(criterion.bind(manifold)[0], x0, loop.history)
     model = criterion.prototype if x0 is None else first_array(x0)
     entries = starts * _entries(manifold.shape)
     parts, workers = chunks.plan(count, entries, model, n_jobs)

@@ -156,18 +156,19 @@ class GradientTolerance(StoppingRule):
             tolerance = max(1e-7, 100 * problem.epsilon)
         known = problem.criterion.gradient_scale(point.x, progress.value)
         if known is not None:
-            return norm < tolerance * known
-
-        small = norm <= tolerance * problem.gradient_scale
-        if any_true(small):
-            small = small & self._confirmed(progress, tolerance)
-        if progress.iteration == 0 or any_true(stalled):
-            # A projection cannot resolve less than the rounding of what it was given.
-            rounding = (
-                8 * problem.epsilon * ambient_norm(point.euclidean_gradient, norm.ndim)
-            )
-            small = small | ((norm <= rounding) & (stalled | (progress.iteration == 0)))
-        if any_true(stalled & ~small):
+            small = norm < tolerance * known
+        else:
+            small = norm <= tolerance * problem.gradient_scale
+            if any_true(small):
+                small = small & self._confirmed(progress, tolerance)
+        stuck = any_true(stalled)
+        # Few problems come down to rounding, so it is not estimated at every step.
+        if stuck or (
+            progress.iteration % 16 == 0 and (progress.iteration or known is None)
+        ):
+            noise = problem.gradient_noise(point)
+            small = small | (norm < noise) | (stalled & (norm < 16 * noise))
+        if stuck and known is None:
             here = larger(
                 problem.calibrate(point).gradient_scale, problem.gradient_scale
             )

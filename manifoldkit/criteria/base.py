@@ -10,7 +10,16 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import attrs
 import numpy as np
 
-from manifoldkit.arrays import Array, Shape, Tree, is_array, namespace, take
+from manifoldkit.arrays import (
+    Array,
+    Shape,
+    Tree,
+    ambient_norm,
+    epsilon,
+    is_array,
+    namespace,
+    take,
+)
 from manifoldkit.manifolds.base import Manifold
 
 Restriction: TypeAlias = Callable[[Array], tuple[Array, Array]]
@@ -55,9 +64,14 @@ class Criterion(abc.ABC):
 
     Attributes:
         preconditioner_lifetime: The steps for which one `preconditioner` serves.
+        riemannian: The gradient and the Hessian are Riemannian already.
+        thread_safe: Several threads may evaluate it at once. If not, a batch is spread
+            over cores only when `n_jobs` asks for it.
     """
 
     preconditioner_lifetime: ClassVar[int] = 1
+    thread_safe: ClassVar[bool] = True
+    riemannian: bool = False
 
     @abc.abstractmethod
     def evaluate(self, x: Array) -> Evaluation:
@@ -131,6 +145,15 @@ class Criterion(abc.ABC):
         Tolerances are relative to it. Without it, the solver measures one at the start.
         """
         return None
+
+    def gradient_noise(self, x: Array, evaluation: Evaluation) -> Array:
+        """Return the gradient norm that rounding alone can cause, at an optimum.
+
+        A gradient this small counts as converged, whatever the relative tolerance.
+        """
+        # A projection cannot resolve less than the rounding of what it was given.
+        norm = ambient_norm(evaluation.gradient, evaluation.value.ndim)
+        return 4 * epsilon(norm) * norm
 
     def bind(self, manifold: Manifold) -> "tuple[Criterion, Manifold]":
         """Check the fit to `manifold`, and return the pair that the solver works on.

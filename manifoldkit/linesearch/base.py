@@ -28,6 +28,7 @@ class Line:
         slope: Its derivative there, which is negative.
         initial_step: The direction's guess at a good step.
         speed: The distance that a unit step covers.
+        least_step: The step below which rounding leaves the point as it is.
         noise: The change of value that rounding alone can cause.
         accuracy: The share of `slope` that may remain, for the direction to work well.
     """
@@ -47,6 +48,7 @@ class Line:
         self.initial_step = initial_step
         self.speed = problem.manifold.norm(point.x, direction)
         self.noise = problem.noise(point)
+        self.least_step = problem.epsilon * problem.length / self.speed
         self.accuracy = accuracy
         self._problem = problem
         self._start = point

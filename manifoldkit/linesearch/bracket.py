@@ -55,7 +55,7 @@ def find_flat_point(
         previous = low
         low, high = select(short, sample, low), select(short, high, sample)
         # Below this width, rounding leaves no new point to try.
-        hopeless = ~((high.t - low.t) * -line.slope > 1e-12 * line.noise)
+        hopeless = ~(high.t - low.t > line.least_step)
         hopeless = hopeless | (high.t - low.t < 1e-4 * flatness * low.t)
         if trial == max_trials or all_true(done | hopeless):
             break

@@ -30,10 +30,13 @@ class Manifold(abc.ABC):
             `project` is orthogonal. Directions then need no transports.
         great_circles: Every geodesic is x cos θ + u sin θ, which lets a criterion
             offer its restriction.
+        rotation_invariant: All points have one norm, and x ↦ Ux is an isometry for
+            every unitary U, which lets a criterion work in a basis of its choice.
     """
 
     embedded: ClassVar[bool] = False
     great_circles: ClassVar[bool] = False
+    rotation_invariant: ClassVar[bool] = False
 
     @abc.abstractmethod
     def inner(self, x: Array, u: Array, v: Array) -> Array:

@@ -24,6 +24,8 @@ class _Subspaces(EmbeddedManifold):
     n: int = attrs.field(validator=validators.count())
     p: int = attrs.field(validator=validators.count())
 
+    rotation_invariant = True
+
     def __attrs_post_init__(self) -> None:
         if self.p > self.n:
             raise ValueError(f"p must be at most n = {self.n}, not {self.p}")

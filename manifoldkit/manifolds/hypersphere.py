@@ -37,6 +37,7 @@ class Hypersphere(EmbeddedManifold):
     alpha: float = attrs.field(default=1.0, validator=validators.number())
 
     great_circles: ClassVar[bool] = True
+    rotation_invariant: ClassVar[bool] = True
 
     @cached_property
     def shape(self) -> Shape:

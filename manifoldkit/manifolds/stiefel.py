@@ -70,6 +70,8 @@ class Frames(EmbeddedManifold):
         default=None, converter=_as_diagonal
     )
 
+    rotation_invariant = True
+
     def __attrs_post_init__(self) -> None:
         if self.diagonal is not None and len(self.diagonal) != self.p:
             raise ValueError(

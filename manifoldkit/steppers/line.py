@@ -11,6 +11,7 @@ from manifoldkit.arrays import (
     all_true,
     filled,
     finite,
+    larger,
     scale,
     select,
     smaller,
@@ -26,7 +27,8 @@ class _Memory(NamedTuple):
     stepsize: Tree = None
     # The last step times its slope, from which the next first trial is guessed.
     gain: Array = None
-    moved: Array = None
+    failed: Array = None
+    noise: Array = None
 
 
 @attrs.frozen(eq=False)
@@ -48,19 +50,24 @@ class LineStepper(Stepper):
         memory = memory or _Memory()
         direction, learned = self.direction.choose(problem, point, memory.direction)
         line = self._line(problem, point, direction, memory.gain)
+        if memory.noise is not None:
+            line.noise = larger(line.noise, memory.noise)
         t, remembered = self.stepsize.choose(line, memory.stepsize)
         if not hasattr(t, "ndim") or t.ndim < line.value.ndim:
             t = t * filled(line.value, 1)
         end, velocity, slope = line.reach(t)
-        visible = t * line.speed > problem.epsilon * problem.length
-        moved = visible & finite(end.value + slope)
+        moved = (t > line.least_step) & finite(end.value + slope)
+        failed, noise = ~moved, memory.noise
         if not all_true(moved):
             stay = point, scale(filled(t, 0), point.gradient), filled(t, 0)
             end, velocity, t = select(moved, (end, velocity, t), stay)
+            # Rounding may have hidden the decrease, so trust the slopes more from now on.
+            noise = filled(t, 0) if noise is None else noise
+            noise = select(moved, noise, problem.worst_noise(point))
         # A direction starts afresh after a failure, so only a second one is final.
-        stalled = ~moved if memory.moved is None else ~(moved | memory.moved)
+        stalled = failed & (memory.failed if memory.failed is not None else moved)
         learned = self.direction.learn(problem, Move(point, end, t, velocity), learned)
-        return end, _Memory(learned, remembered, t * line.slope, moved), stalled
+        return end, _Memory(learned, remembered, t * line.slope, failed, noise), stalled
 
     def _line(
         self, problem: Problem, point: Point, direction: Array, gain: Array

@@ -1,7 +1,7 @@
 """The dense quotient in A's eigenbasis, where A is diagonal and cheap to invert."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import attrs
 
@@ -9,22 +9,26 @@ from manifoldkit.arrays import (
     Array,
     Tree,
     adjoint,
+    all_true,
+    any_true,
+    concatenate,
     epsilon,
     namespace,
     real_inner,
+    rows_where,
     scale,
     take,
 )
 from manifoldkit.criteria.base import batched
-from manifoldkit.criteria.quotient.formulas import QuotientFormulas
-from manifoldkit.criteria.quotient.spectra import Spectra, flag
+from manifoldkit.criteria.quotient import starts
+from manifoldkit.criteria.quotient.formulas import BoundQuotient
+from manifoldkit.criteria.quotient.spectra import Spectra
 from manifoldkit.linalg import eigh, orthonormal_basis
 from manifoldkit.manifolds.base import Manifold
-from manifoldkit.status import Status
 
 
-@attrs.frozen(eq=False)
-class EigenbasisQuotient(QuotientFormulas):
+@attrs.frozen(eq=False, kw_only=True, slots=False)
+class EigenbasisQuotient(BoundQuotient):
     """What a dense `DeterminantQuotient` becomes once it is bound to a manifold."""
 
     a: Array = batched(core_ndim=2)
@@ -33,80 +37,122 @@ class EigenbasisQuotient(QuotientFormulas):
     # Only the ends of a solve need the spectra, so their rows are sliced instead.
     rows: Array = batched(core_ndim=0)
     spectra: Spectra
-    beta: float
-    log: bool
-    p: int
-    vectors: bool
 
     preconditioner_lifetime: ClassVar[int] = 4
 
     @classmethod
-    def build(
-        cls, spectra: Spectra, beta: float, log: bool, p: int, vectors: bool
-    ) -> "EigenbasisQuotient":
-        xp, a = namespace(spectra.a), spectra.a
-        rows = xp.arange(a.shape[0], device=a.device) if a.ndim > 1 else None
+    def build(cls, spectra: Spectra, p: int, **settings: Any) -> Self:
+        """Make the criterion; `settings` are the other fields of `BoundQuotient`."""
+        xp, a, b = namespace(spectra.a), spectra.a, spectra.b
         return cls(
-            a[..., None],
-            spectra.b,
-            p * spectra.log_scale,
-            rows,
-            spectra,
-            beta,
-            log,
-            p,
-            vectors,
+            # In b's dtype, so that no product has to convert it again.
+            a=xp.astype(a[..., None], b.dtype),
+            b=b,
+            offset=p * spectra.log_scale,
+            rows=xp.arange(a.shape[0], device=a.device) if a.ndim == 2 else None,
+            spectra=spectra,
+            p=p,
+            **settings,
         )
 
     def products(self, x: Array) -> tuple[Array, Array]:
         return self.a * x, self.b @ x
 
     def encode(self, x: Array) -> Array:
-        return adjoint(self._basis()) @ (x[..., None] if self.vectors else x)
+        return adjoint(self._basis()) @ super().encode(x)
 
     def decode(self, x: Array) -> Array:
-        x = self._basis() @ x
-        return x[..., 0] if self.vectors else x
+        return super().decode(self._basis() @ x)
 
     def _basis(self) -> Array:
         basis = self.spectra.basis
         return basis if self.rows is None else take(basis, self.rows)
 
-    def start(self, manifold: Manifold, maximize: bool) -> Array:
-        directions = self.spectra.directions
-        chosen = directions[..., : self.p] if maximize else directions[..., -self.p :]
-        return manifold.nearest_point(orthonormal_basis(chosen))
-
     def faults(self, manifold: Manifold) -> Array:
-        ratios = self.spectra.ratios
-        floor = ratios.shape[-1] * epsilon(ratios) * ratios[..., 0]
-        return flag(
-            self.spectra.faults, ratios[..., self.p - 1] > floor, Status.B_RANK_TOO_LOW
-        )
+        return self.spectra.faults_at(self.p)
 
     def upper_bound(self, manifold: Manifold) -> Array:
-        xp, s, p = namespace(self.a), self.spectra, self.p
-        bound = self.beta * xp.sum(xp.log(s.ratios[..., :p]), axis=-1) + self.offset
-        bound = bound + p * (self.beta - 1) * math.log(
-            getattr(manifold, "alpha", p) / p
-        )
-        bound = bound + 100 * epsilon(bound) * (abs(bound) + s.a[..., -1] / s.a[..., 0])
+        """Return β Σᵢ ln λᵢ over the p largest ratios, with an allowance for rounding."""
+        xp, a, rounding = namespace(self.a), self.spectra.a, 8 * epsilon(self.a)
+        bound = self._bound(8 * self.spectra.ratio_error[..., None])
+        condition = xp.sum(a[..., -1:] / a[..., : self.p], axis=-1)
+        bound = bound + rounding * (abs(bound) + abs(self.offset) + condition)
         return bound if self.log else xp.exp(bound)
 
+    def _bound(self, allowance: Array) -> Array:
+        xp = namespace(self.a)
+        logs = xp.log(abs(self.spectra.ratios[..., : self.p]) + allowance)
+        stretch = self.p * (self.beta - 1) * math.log(self.width)
+        return self.beta * xp.sum(logs, axis=-1) + (self.offset + stretch)
+
+    def start(self, manifold: Manifold, maximize: bool) -> Array:
+        """Span the p directions with the largest ratios, which attain a tight bound."""
+        directions = self.spectra.directions
+        chosen = directions[..., : self.p] if maximize else directions[..., -self.p :]
+        x = self._place(manifold, chosen)
+        if maximize and all_true(
+            self.spectra.ratios[..., self.p - 1] > 100 * self.spectra.ratio_error
+        ):
+            return x
+        return self.repair_start(manifold, x)
+
+    def further_starts(
+        self, manifold: Manifold, maximize: bool, x: Array, value: Array
+    ) -> tuple[Array, Array] | None:
+        if not maximize or self.beta == 1:
+            return None
+        xp = namespace(x)
+        reached = value if self.log else xp.log(value)
+        slack = self._bound(0.0) - reached
+        found = []
+        if others := starts.reranked(self.spectra, self.beta, self.p, slack):
+            found.append((others[0], self._place(manifold, others[1])))
+        if tilted := starts.tilted(self.spectra, self.beta, x, slack):
+            rows, y = tilted[0], self._place(manifold, tilted[1])
+            # A start this far below the bound only climbs back to the same maximum.
+            floor = take(reached - slack - 2 / min(self.beta - 1, 1) ** 0.5, rows)
+            promising = self.take(rows).evaluate_log(y).value > floor
+            if any_true(promising):
+                found.append(take((rows, y), rows_where(promising)))
+        return concatenate(found) if found else None
+
+    def _place(self, manifold: Manifold, columns: Array) -> Array:
+        x = math.sqrt(self.width) * orthonormal_basis(columns)
+        return x if manifold.great_circles else manifold.nearest_point(x)
+
+    def rounding_gain(self, inverses: Array) -> Array:
+        norms = real_inner(inverses, inverses) ** 0.5
+        return norms[..., 0] + self.beta * norms[..., 1]
+
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
-        width = real_inner(x, x) / self.p
-        w, turn = eigh(adjoint(x) @ (self.a * x))
-        w = w / width[..., None]
-        factors = scale(width / 2, 1 / (self.a / w[..., None, :] + (self.beta - 1)))
-        along = width * (0.25 / (self.beta - 1) if self.beta > 1 else 0.0)
-        if not self.log:
-            value = self.value(x)
-            factors, along = scale(1 / value, factors), along / value
-        return turn, adjoint(turn), factors, along, 1 / width
+        """Prepare to invert the Hessian's main terms, 2(D⁻¹ − T).
+
+        With xᴴAx = V diag(w) Vᴴ and the columns turned by V, D is the entrywise factor
+        1/(aᵢ/wⱼ + β − 1). T maps v to βSv(xᴴBx)⁻¹, where S is B less its part along x.
+        """
+        xp = namespace(x)
+        (_, bx), grams, inverses = shared or self.evaluate_log(x).shared
+        w, turn = eigh(grams[..., 0, :, :])
+        back, b_inverse = adjoint(turn), inverses[..., 1, :, :]
+        curvatures = (
+            xp.real(self.a) / abs(w[..., None, :]) + (self.beta - 1) / self.width
+        )
+        remainder = self.b - bx @ (b_inverse @ adjoint(bx))
+        # Stretching T makes up for the terms at which the series is cut.
+        weights = back @ b_inverse @ turn * (self.beta * (1 + 1 / self._terms))
+        gain = 0.5 if self.log else 0.5 / self.value(x)
+        factors = xp.astype(1 / curvatures, x.dtype)
+        return turn, scale(gain, back), factors, remainder, weights, gain
 
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
-        turn, back, factors, along, inverse_width = preconditioner
-        left = scale(inverse_width, adjoint(x))
-        inside = left @ v
-        image = ((v - x @ inside) @ turn * factors) @ back
-        return image + x @ (scale(along, inside) - left @ image)
+        """Apply the first terms of the series D + DTD + DTDTD + … to `v`."""
+        turn, back, factors, remainder, weights, gain = preconditioner
+        first = image = factors * (v @ turn)
+        for _ in range(self._terms):
+            image = first + factors * (remainder @ image @ weights)
+        return self.correct_along(x, v, image @ back, gain)
+
+    @property
+    def _terms(self) -> int:
+        # Larger problems have closer eigenvalues, and repay a longer series.
+        return 2 if self.b.shape[-1] < 24 else 4

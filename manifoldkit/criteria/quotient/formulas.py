@@ -1,7 +1,10 @@
 """The quotient's value and derivatives, however A and B are stored."""
 
+import abc
 import math
 from typing import Any
+
+import attrs
 
 from manifoldkit.arrays import (
     Array,
@@ -15,6 +18,7 @@ from manifoldkit.arrays import (
     real_inner,
     scale,
     select,
+    smaller,
 )
 from manifoldkit.criteria.base import Evaluation, Restriction
 from manifoldkit.criteria.log_determinants import LogDeterminants
@@ -35,8 +39,10 @@ class QuotientFormulas(LogDeterminants):
         return -1.0, self.beta
 
     def evaluate(self, x: Array) -> Evaluation:
-        if not self.log:
-            return self._evaluate_raw(x)
+        return self.evaluate_log(x) if self.log else self._evaluate_raw(x)
+
+    def evaluate_log(self, x: Array) -> Evaluation:
+        """Return ln F, whatever the setting `log`."""
         value, gradient, shared = super().evaluate(x)
         return Evaluation(value + self.offset, gradient, shared)
 
@@ -63,11 +69,11 @@ class QuotientFormulas(LogDeterminants):
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
         if self.log:
             return super().hessian(x, v, shared)
-        value, gradient, shared = super().evaluate(x)
+        value, gradient, shared = self.evaluate_log(x)
         product = super().hessian(x, v, shared) + scale(
             real_inner(gradient, v), gradient
         )
-        return scale(namespace(x).exp(value + self.offset), product)
+        return scale(namespace(x).exp(value), product)
 
     def restrict(self, x: Array, u: Array, shared: Tree = None) -> Restriction:
         restriction, xp = super().restrict(x, u, shared), namespace(x)
@@ -81,10 +87,43 @@ class QuotientFormulas(LogDeterminants):
 
         return along
 
+
+@attrs.frozen(eq=False, kw_only=True, slots=False)
+class BoundQuotient(QuotientFormulas):
+    """The quotient on a manifold of n×p matrices that all have one norm.
+
+    Attributes:
+        width: The mean squared norm of a column, α/p.
+        vectors: The user's points are vectors, which stand for single columns.
+    """
+
+    beta: float
+    log: bool
+    p: int
+    width: float
+    vectors: bool
+
+    @abc.abstractmethod
+    def rounding_gain(self, inverses: Array) -> Array:
+        """Return ‖A‖‖(xᴴAx)⁻¹‖ + β‖B‖‖(xᴴBx)⁻¹‖, by which rounding grows."""
+
+    def encode(self, x: Array) -> Array:
+        return x[..., None] if self.vectors else x
+
+    def decode(self, x: Array) -> Array:
+        return x[..., 0] if self.vectors else x
+
     def gradient_scale(self, x: Array, value: Array) -> Array:
         # ln F has no units, and its gradient is of the order of 1 / (a column's norm).
-        natural = 10 * math.sqrt(x.shape[-1]) / real_inner(x, x) ** 0.5
-        return natural if self.log else natural * value
+        natural = 10 / math.sqrt(self.width)
+        return filled(value, natural) if self.log else natural * value
+
+    def gradient_noise(self, x: Array, evaluation: Evaluation) -> Array:
+        inverses = (evaluation.shared or self.evaluate_log(x).shared)[2]
+        noise = 2 * epsilon(x) * self.width * self.rounding_gain(inverses)
+        # However much rounding there is, a large gradient is never called converged.
+        noise = 0.1 * smaller(noise, filled(noise, 0.003))
+        return noise * self.gradient_scale(x, evaluation.value)
 
     def repair_start(self, manifold: Manifold, x: Array) -> Array:
         """Perturb a start at which xᴴBx is singular, where F has no slope to follow."""
@@ -93,8 +132,15 @@ class QuotientFormulas(LogDeterminants):
         nudge = convert_like(manifold.nearest_point(reference), x)
         typical = real_inner(nudge, self.products(nudge)[1])
         sound = ~(spectrum[..., 0] <= 16 * epsilon(x) * (spectrum[..., -1] + typical))
-        return (
-            x
-            if all_true(sound)
-            else select(sound, x, manifold.nearest_point(x + 0.1 * nudge))
-        )
+        if all_true(sound):
+            return x
+        return select(sound, x, manifold.nearest_point(x + 0.1 * nudge))
+
+    def correct_along(self, x: Array, v: Array, image: Array, gain: Array) -> Array:
+        """Give a preconditioned `v` its right part along the columns of x.
+
+        The curvature there is 2(β − 1)/width; at β = 1 that part is dropped.
+        """
+        along = gain * (0.5 * self.width / (self.beta - 1) if self.beta > 1 else 0.0)
+        excess = adjoint(x) @ (image - scale(along, v))
+        return image - x @ (excess if self.width == 1 else excess / self.width)

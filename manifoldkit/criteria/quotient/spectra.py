@@ -1,5 +1,6 @@
 """Checking and decomposing dense A and B."""
 
+import math
 from typing import NamedTuple
 
 from manifoldkit.arrays import (
@@ -14,7 +15,7 @@ from manifoldkit.arrays import (
     scale,
     select,
 )
-from manifoldkit.linalg import eigh, identity_like, log_determinant
+from manifoldkit.linalg import cholesky, eigh, eigvalsh, identity_like
 from manifoldkit.status import Status
 
 # Matrices rounded to five digits are this far from Hermitian and from semidefinite.
@@ -33,6 +34,7 @@ class Spectra(NamedTuple):
         b: B in that basis.
         log_scale: β ln(B's divisor) − ln(A's divisor).
         ratios: The eigenvalues λ of Bv = λA^(1/β)v, descending.
+        ratio_error: How far rounding may have moved them.
         directions: The eigenvectors v, with vᴴA^(1/β)v = 1.
     """
 
@@ -42,59 +44,82 @@ class Spectra(NamedTuple):
     b: Array
     log_scale: Array
     ratios: Array
+    ratio_error: Array
     directions: Array
+
+    def faults_at(self, p: int) -> Array:
+        """Return the faults, with that of a B whose rank is below `p`."""
+        sound = self.ratios[..., p - 1] > 8 * self.a.shape[-1] * self.ratio_error
+        if not all_true(sound):
+            # An ill-conditioned A blurs the ratios, so B's own spectrum decides.
+            spectrum = eigvalsh(self.b)
+            floor = 2 * math.sqrt(spectrum.shape[-1]) * epsilon(spectrum)
+            sound = sound | (spectrum[..., -p] > floor * spectrum[..., -1])
+        return flag(self.faults, sound, Status.B_RANK_TOO_LOW)
 
 
 def decompose(A: Array, B: Array, beta: float) -> Spectra:
-    """Check and decompose dense matrices, whose batch axes broadcast."""
+    """Check and decompose dense matrices of one dtype, whose batch axes broadcast."""
     xp = namespace(A)
-    A, a_peak, a_faults = _normalize(A, Status.A_NOT_FINITE, Status.A_NOT_HERMITIAN)
-    B, b_peak, b_faults = _normalize(B, Status.B_NOT_FINITE, Status.B_NOT_HERMITIAN)
-    a, basis = eigh(A)
-    definite = a[..., 0] > epsilon(a) * a[..., -1]
-    a_faults = flag(a_faults, definite, Status.A_NOT_POSITIVE_DEFINITE)
-    a = select(definite, a, xp.ones_like(a)) if not all_true(definite) else a
-    margin = ROUNDING * (1 + real_inner(B, B) ** 0.5)
-    semidefinite = finite(
-        log_determinant(B + margin[..., None, None] * identity_like(B))
+    A, a_peak, _, a_faults = _normalize(A, Status.A_NOT_FINITE, Status.A_NOT_HERMITIAN)
+    B, b_peak, b_norm, b_faults = _normalize(
+        B, Status.B_NOT_FINITE, Status.B_NOT_HERMITIAN
     )
+    a, basis = eigh(A)
+    definite = a[..., 0] > 2 * math.sqrt(a.shape[-1]) * epsilon(a) * a[..., -1]
+    if not all_true(definite):
+        a_faults = flag(a_faults, definite, Status.A_NOT_POSITIVE_DEFINITE)
+        a = select(definite, a, xp.ones_like(a))
+    margin = ROUNDING * b_norm + epsilon(a)
+    factor = cholesky(B + margin[..., None, None] * identity_like(B))
+    semidefinite = finite(factor[..., -1, -1])
     b_faults = flag(b_faults, semidefinite, Status.B_NOT_POSITIVE_SEMIDEFINITE)
 
     b = adjoint(basis) @ B @ basis
-    whitening = a ** (-0.5 / beta)
-    ratios, vectors = eigh(b * (whitening[..., :, None] * whitening[..., None, :]))
-    ratios, vectors = xp.flip(ratios, axis=-1), xp.flip(vectors, axis=-1)
-    if basis.shape != b.shape:
+    ratios, directions = pencil(a, b, beta)
+    if A.shape != B.shape:
         basis, a = xp.broadcast_to(basis, b.shape), xp.broadcast_to(a, ratios.shape)
+        a_faults, b_faults = xp.broadcast_arrays(a_faults, b_faults)
     return Spectra(
-        faults=a_faults
-        + select(a_faults == 0, filled(a_faults, 1), filled(a_faults, 0)) * b_faults,
+        faults=select(a_faults != 0, a_faults, b_faults),
         basis=basis,
         a=a,
         b=b,
         log_scale=beta * xp.log(b_peak) - xp.log(a_peak),
         ratios=ratios,
-        directions=whitening[..., :, None] * vectors,
+        ratio_error=epsilon(a) * b_norm * a[..., 0] ** (-1 / beta),
+        directions=directions,
     )
+
+
+def pencil(a: Array, b: Array, beta: float) -> tuple[Array, Array]:
+    """Return the descending eigenpairs of bv = λ diag(a)^(1/β) v."""
+    whitening = (a ** (-0.5 / beta))[..., :, None]
+    negated, vectors = eigh(b * (-whitening * whitening.mT))
+    return -negated, whitening * vectors
 
 
 def flag(faults: Array, sound: Array, status: Status) -> Array:
     """Give `status` to the problems that are not sound and have no fault yet."""
+    if all_true(sound):
+        return faults
     return select(sound | (faults != 0), faults, filled(faults, int(status)))
 
 
 def _normalize(
     matrix: Array, not_finite: Status, not_hermitian: Status
-) -> tuple[Array, Array, Array]:
-    """Return the Hermitian part over the largest entry, that entry, and the faults."""
+) -> tuple[Array, Array, Array, Array]:
+    """Return the Hermitian part over the largest entry, that entry, a norm, and faults."""
     xp = namespace(matrix)
-    peak = xp.max(xp.abs(matrix), axis=(-2, -1))
+    peak = xp.max(abs(matrix), axis=(-2, -1))
     usable = finite(peak)
-    faults = flag(xp.zeros_like(peak, dtype=xp.int64), usable, not_finite)
+    faults = flag(xp.astype(~usable, xp.int64) * 0, usable, not_finite)
     peak = select(usable & (peak > 0), peak, filled(peak, 1))
     if not all_true(usable):
         matrix = select(usable, matrix, xp.zeros_like(matrix))
-    matrix = scale(1 / peak, matrix)
-    skew = matrix - adjoint(matrix)
-    hermitian = real_inner(skew, skew) <= ROUNDING**2 * real_inner(matrix, matrix)
-    return matrix - 0.5 * skew, peak, flag(faults, hermitian, not_hermitian)
+    half = scale(0.5 / peak, matrix)
+    matrix = half + adjoint(half)
+    skew = half - 0.5 * matrix
+    norm = real_inner(matrix, matrix) ** 0.5
+    hermitian = 4 * real_inner(skew, skew) ** 0.5 <= ROUNDING * norm
+    return matrix, peak, norm, flag(faults, hermitian, not_hermitian)

@@ -1,0 +1,173 @@
+"""The quotient of one large pair of sparse matrices or linear operators."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import attrs
+import numpy as np
+
+from manifoldkit.arrays import Array, Tree, adjoint, epsilon, real_inner
+from manifoldkit.criteria.quotient.formulas import BoundQuotient
+from manifoldkit.criteria.quotient.spectra import ROUNDING, decompose
+from manifoldkit.linalg import orthonormal_basis
+from manifoldkit.manifolds.base import Manifold, gaussian
+from manifoldkit.operators import Band, asymmetry, multiply
+from manifoldkit.status import Status
+
+
+class SparsePair(NamedTuple):
+    """A and B, checked as far as their storage allows, with their band if it is narrow."""
+
+    A: Any
+    B: Any
+    band: Band | None
+    norms: tuple[float, float]
+
+    @classmethod
+    def check(cls, A: Any, B: Any) -> Self:
+        """Return the pair, or raise a ValueError that names what is wrong with it."""
+        for name, matrix in (("A", A), ("B", B)):
+            skew = asymmetry(matrix)
+            if not skew <= ROUNDING:
+                cause = "NOT_HERMITIAN" if math.isfinite(skew) else "NOT_FINITE"
+                raise ValueError(Status[f"{name}_{cause}"].message)
+        probe = gaussian(0, (A.shape[0], 1), False)
+        norms = [float(abs(m @ probe).max()) for m in (A, B)]
+        band = Band.of(A, B)
+        if band and band.cholesky(band.matrices[0]) is None:
+            raise ValueError(Status.A_NOT_POSITIVE_DEFINITE.message)
+        if (
+            band
+            and norms[1]
+            and band.cholesky(band.matrices[1], ROUNDING * norms[1]) is None
+        ):
+            raise ValueError(Status.B_NOT_POSITIVE_SEMIDEFINITE.message)
+        return cls(A, B, band, (norms[0], norms[1]))
+
+
+@attrs.frozen(eq=False)
+class _Factors:
+    """One preconditioner for all the starts of a batch, so it is not a sliced tuple."""
+
+    turn: np.ndarray
+    columns: list[np.ndarray | None]
+    gain: float
+
+
+@attrs.frozen(eq=False, kw_only=True, slots=False)
+class SparseQuotient(BoundQuotient):
+    """What a large sparse `DeterminantQuotient` becomes once bound to a manifold."""
+
+    pair: SparsePair
+    dtype: np.dtype
+
+    preconditioner_lifetime: ClassVar[int] = 5
+
+    def products(self, x: Array) -> tuple[Array, Array]:
+        return multiply(self.pair.A, x), multiply(self.pair.B, x)
+
+    def offers(self, method: str) -> bool:
+        return super().offers(method) and (
+            method != "precondition" or bool(self.pair.band)
+        )
+
+    def upper_bound(self, manifold: Manifold) -> Array:
+        """Return infinity: a finite bound needs all of A's eigenvectors."""
+        return np.finfo(self.dtype).dtype.type(np.inf)
+
+    def rounding_gain(self, inverses: Array) -> Array:
+        norms, (a, b) = real_inner(inverses, inverses) ** 0.5, self.pair.norms
+        return a * norms[..., 0] + self.beta * b * norms[..., 1]
+
+    def start(self, manifold: Manifold, maximize: bool) -> Array:
+        """Take the dense start within a small subspace of promising directions."""
+        shape = self.pair.A.shape[0], self.p + 2
+        block = gaussian(0, shape, manifold.is_complex).astype(self.dtype)
+        blocks = (
+            self._band_blocks(block) if self.pair.band else self._power_blocks(block)
+        )
+        basis = orthonormal_basis(np.concatenate(blocks, axis=1))
+        del blocks
+        small = [adjoint(basis) @ (m @ basis) for m in (self.pair.A, self.pair.B)]
+        spectra = decompose(*((m + adjoint(m)) / 2 for m in small), self.beta)
+        if fault := int(spectra.faults_at(self.p)):
+            raise ValueError(Status(fault).message)
+        best = orthonormal_basis(spectra.basis @ spectra.directions[:, : self.p])
+        return manifold.nearest_point((basis @ best).astype(self.dtype))
+
+    def _power_blocks(self, block: np.ndarray) -> list[np.ndarray]:
+        blocks = [block]
+        for _ in range(3):
+            blocks.append(orthonormal_basis(self.pair.B @ blocks[-1]))
+        return blocks
+
+    def _band_blocks(self, block: np.ndarray) -> list[np.ndarray]:
+        """Return the leading eigenvectors of B against tangents of A^(1/β).
+
+        The tangent at t is A/(βt) + (1 − 1/β)I. Taking t across A's spectrum finds the
+        best directions at each scale of A, among which the maxima lie.
+        """
+        band, (top, b_norm) = self.pair.band, self.pair.norms
+        assert band is not None
+        a, b = band.matrices
+        bottom = 1 / _threshold(lambda s: band.cholesky(a, -1 / s), 1 / top, 4)
+        count = 1 if self.beta == 1 else min(6, 1 + int(math.log(top / bottom, 4)))
+        blocks = []
+        for t in np.geomspace(bottom, max(top, bottom), 2 * count + 1)[1::2]:
+            slope, level = float(1 / (self.beta * t)), 1 - 1 / self.beta
+
+            def shifted(s: float, slope: float = slope, level: float = level) -> Any:
+                return band.cholesky(s * slope * a - b, s * level)
+
+            factor = shifted(_threshold(shifted, b_norm or 1.0, 30))
+            y = block
+            for _ in range(5):
+                y = orthonormal_basis(
+                    band.solve(factor, slope * (self.pair.A @ y) + level * y)
+                )
+            blocks.append(y)
+        return blocks
+
+    def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
+        """Factorise each column's Hessian, A/w + (β − 1)I − βB/g, shifted until definite."""
+        band = self.pair.band
+        assert band is not None
+        x = x if x.ndim == 2 else x[0]
+        value, gradient, (_, grams, inverses) = self.evaluate_log(x)
+        w, turn = np.linalg.eigh(grams[0])
+        weights = self.beta * np.diagonal(adjoint(turn) @ inverses[1] @ turn).real
+        level = (self.beta - 1) / self.width
+        residuals = np.linalg.norm((gradient - 2 * level * x) @ turn, axis=0)
+        columns = []
+        for wj, weight, residual in zip(w, weights, residuals, strict=True):
+            hessian = band.matrices[0] / wj - weight * band.matrices[1]
+            least = max(
+                min(residual / math.sqrt(self.width), 1 / self.width), 1e3 * epsilon(x)
+            )
+            shifts = least * 3.0 ** np.arange(40)
+            factors = (band.cholesky(hessian, level + shift) for shift in shifts)
+            columns.append(next((f for f in factors if f is not None), None))
+        return _Factors(turn, columns, 0.5 if self.log else 0.5 / math.exp(value))
+
+    def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
+        band = self.pair.band
+        assert band is not None
+        # The factors are nearly singular along x itself, so that part goes first.
+        image = (v - x @ (adjoint(x) @ v / self.width)) @ preconditioner.turn
+        for j, factor in enumerate(preconditioner.columns):
+            if factor is not None:
+                image[..., j] = band.solve(factor, image[..., j].T).T
+        image = image @ (preconditioner.gain * adjoint(preconditioner.turn))
+        return self.correct_along(x, v, image, preconditioner.gain)
+
+
+def _threshold(
+    factorise: Callable[[float], Any], guess: float, bisections: int
+) -> float:
+    """Return a number just above the least s > 0 for which `factorise(s)` succeeds."""
+    low, high = guess * 1e-20, guess * 1e20
+    for _ in range(7 + bisections):
+        middle = math.sqrt(low) * math.sqrt(high)
+        low, high = (middle, high) if factorise(middle) is None else (low, middle)
+    return high

@@ -1,0 +1,100 @@
+"""Further starts for the problems whose first maximum may be a local one.
+
+The thresholds were set on measured channels and on nearly commuting pairs. They let
+through nearly every miss there, and few of the problems that have a single maximum.
+"""
+
+from manifoldkit.arrays import (
+    Array,
+    any_true,
+    namespace,
+    rows_where,
+    take,
+    tree_map,
+)
+from manifoldkit.criteria.quotient.spectra import Spectra, pencil
+from manifoldkit.linalg import diagonal
+
+SWAPS = 5
+
+
+def tilted(
+    spectra: Spectra, beta: float, x: Array, slack: Array
+) -> tuple[Array, Array] | None:
+    """Return rows and the starts Bx, where the bound leaves much room.
+
+    The first start favours A's small eigenvalues, and this one B's large ones.
+    """
+    doubtful = slack > 0.85 * min(beta - 1, 1.5)
+    if not any_true(doubtful):
+        return None
+    rows, (b, x) = _rows(doubtful, (spectra.b, x))
+    return rows, b @ x
+
+
+def reranked(
+    spectra: Spectra, beta: float, p: int, slack: Array
+) -> tuple[Array, Array] | None:
+    """Return rows and other choices of p directions, where their ranking is unsure.
+
+    A direction v is ranked by β ln λ, which overstates its own ln F by a *defect*. A
+    large defect marks a v that straddles two separate maxima.
+    """
+    xp, ratios = namespace(slack), spectra.ratios
+    if p == ratios.shape[-1]:
+        return None
+    cheapest = beta * xp.log(ratios[..., p - 1] / abs(ratios[..., p]))
+    close = cheapest < 1.5 * slack
+    if not any_true(close):
+        return None
+    power = abs(spectra.directions[..., : p + 1]) ** 2
+    defects = xp.log(xp.sum(spectra.a[..., None] * power, axis=-2))
+    defects = defects + (beta - 1) * xp.log(xp.sum(power, axis=-2))
+    worst = xp.max(defects, axis=-1)
+    doubtful = close & (worst > 0.65) & (cheapest < 0.65 * worst)
+    doubtful = doubtful & (xp.sum(defects[..., :p], axis=-1) > 2.1 * slack)
+    if not any_true(doubtful):
+        return None
+    rows, spectra = _rows(doubtful, spectra)
+    starts = [
+        *_swaps(spectra, p),
+        pencil(spectra.a, spectra.b, 1.0)[1][..., :p],
+        _best_axes(spectra, beta, p),
+    ]
+    return xp.concat([rows] * len(starts)), xp.concat(starts)
+
+
+def _rows(mask: Array, tree: tuple) -> tuple[Array, tuple]:
+    if mask.ndim == 0:
+        mask, tree = tree_map(lambda x: x[None, ...], (mask, tree))
+    rows = rows_where(mask)
+    return rows, take(tree, rows)
+
+
+def _swaps(spectra: Spectra, p: int) -> list[Array]:
+    """Replace one of the first p directions by a later one, at the least loss of λ."""
+    xp, ratios = namespace(spectra.a), spectra.ratios
+    count, n = ratios.shape
+    kept_share = xp.reshape(ratios[:, None, p:] / ratios[:, :p, None], (count, -1))
+    order = xp.argsort(-kept_share, axis=-1)
+    first = xp.arange(p, device=order.device)
+    starts = []
+    for rank in range(min(SWAPS, order.shape[-1])):
+        pair = order[:, rank : rank + 1]
+        columns = xp.where(first == pair // (n - p), p + pair % (n - p), first)
+        starts.append(spectra.directions @ _axes(columns, spectra.b))
+    return starts
+
+
+def _best_axes(spectra: Spectra, beta: float, p: int) -> Array:
+    """Return the p eigenvectors of A that would be best if B commuted with it."""
+    xp = namespace(spectra.a)
+    scores = diagonal(spectra.b) / spectra.a ** (1 / beta)
+    return _axes(xp.argsort(-scores, axis=-1)[:, :p], spectra.b)
+
+
+def _axes(columns: Array, model: Array) -> Array:
+    """Return those columns of an identity matrix shaped and typed like `model`."""
+    xp = namespace(model)
+    rows = xp.arange(model.shape[-1], device=model.device)
+    return xp.astype(rows[:, None] == columns[:, None, :], model.dtype)
