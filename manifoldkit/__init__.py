@@ -1,17 +1,36 @@
 """Riemannian optimisation built from parts: complex-valued, batched and fast."""
 
 from manifoldkit.applications.averaging import karcher_mean
+from manifoldkit.applications.components import (
+    Eigenpairs,
+    extreme_eigenpairs,
+    minor_components,
+    principal_components,
+)
+from manifoldkit.applications.deconvolution import (
+    Deconvolution,
+    deconvolve,
+    intersymbol_interference,
+)
+from manifoldkit.applications.ica import Separation, independent_components
 from manifoldkit.applications.packings import pack_lines, pack_points
 from manifoldkit.applications.retrieval import Projection, learn_projection
 from manifoldkit.arrays import real_inner
 from manifoldkit.checks import check_criterion, check_manifold
 from manifoldkit.criteria import (
+    Bussgang,
     Coherence,
+    ConstantModulus,
     Criterion,
     DeterminantQuotient,
     Evaluation,
+    ExplainedVariance,
     KarcherVariance,
+    NonGaussianity,
+    RayleighQuotient,
+    RelativeUncertainty,
     RetrievalLoss,
+    ShalviWeinstein,
     ThomsonEnergy,
     batched,
 )
@@ -75,6 +94,7 @@ __all__ = [
     "LBFGS",
     "Backtracking",
     "BarzilaiBorwein",
+    "Bussgang",
     "Coherence",
     "ComplexCircle",
     "ComplexEuclidean",
@@ -83,12 +103,16 @@ __all__ = [
     "ComplexOblique",
     "ComplexStiefel",
     "ConjugateGradient",
+    "ConstantModulus",
     "Criterion",
+    "Deconvolution",
     "DeterminantQuotient",
     "Direction",
+    "Eigenpairs",
     "EmbeddedManifold",
     "Euclidean",
     "Evaluation",
+    "ExplainedVariance",
     "FixedStep",
     "GeodesicStepper",
     "GradientTolerance",
@@ -101,6 +125,7 @@ __all__ = [
     "MaxIterations",
     "MaxTime",
     "Move",
+    "NonGaussianity",
     "Oblique",
     "PeriodicGeodesicSearch",
     "Point",
@@ -109,10 +134,14 @@ __all__ = [
     "Product",
     "Progress",
     "Projection",
+    "RayleighQuotient",
     "RealHypersphere",
+    "RelativeUncertainty",
     "Result",
     "RetractionStepper",
     "RetrievalLoss",
+    "Separation",
+    "ShalviWeinstein",
     "Solver",
     "SpecialOrthogonal",
     "Status",
@@ -130,13 +159,19 @@ __all__ = [
     "batched",
     "check_criterion",
     "check_manifold",
+    "deconvolve",
+    "extreme_eigenpairs",
     "from_functions",
+    "independent_components",
+    "intersymbol_interference",
     "karcher_mean",
     "learn_projection",
     "maximize",
     "maximize_quotient",
     "minimize",
+    "minor_components",
     "pack_lines",
     "pack_points",
+    "principal_components",
     "real_inner",
 ]

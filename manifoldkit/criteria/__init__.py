@@ -3,16 +3,34 @@
 from manifoldkit.criteria.averaging import KarcherVariance
 from manifoldkit.criteria.base import Criterion, Evaluation, batched
 from manifoldkit.criteria.packings import Coherence, ThomsonEnergy
+from manifoldkit.criteria.quadratic import (
+    ExplainedVariance,
+    RayleighQuotient,
+    RelativeUncertainty,
+)
 from manifoldkit.criteria.quotient import DeterminantQuotient
 from manifoldkit.criteria.retrieval import RetrievalLoss
+from manifoldkit.criteria.signals import (
+    Bussgang,
+    ConstantModulus,
+    NonGaussianity,
+    ShalviWeinstein,
+)
 
 __all__ = [
+    "Bussgang",
     "Coherence",
+    "ConstantModulus",
     "Criterion",
     "DeterminantQuotient",
     "Evaluation",
+    "ExplainedVariance",
     "KarcherVariance",
+    "NonGaussianity",
+    "RayleighQuotient",
+    "RelativeUncertainty",
     "RetrievalLoss",
+    "ShalviWeinstein",
     "ThomsonEnergy",
     "batched",
 ]

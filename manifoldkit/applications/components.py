@@ -1,0 +1,114 @@
+"""Principal and minor components, and extreme eigenpairs, in one call."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from manifoldkit.arrays import (
+    Array,
+    as_floating,
+    convert_like,
+    namespace,
+    select,
+)
+from manifoldkit.criteria.quadratic import RayleighQuotient
+from manifoldkit.criteria.signals.contrasts import conjugate
+from manifoldkit.criteria.signals.whitening import centre
+from manifoldkit.manifolds import ComplexGrassmann, Grassmann
+from manifoldkit.result import Result
+from manifoldkit.solver import maximize, minimize
+
+
+@attrs.frozen(eq=False)
+class Eigenpairs:
+    """Eigenpairs from one end of a spectrum inwards. A failed problem holds NaN.
+
+    Attributes:
+        values: The eigenvalues `(..., p)`; for components, their variances.
+        vectors: The eigenvectors as columns `(..., n, p)`, orthonormal in the metric.
+        result: The solver's result, with `converged` and `status`.
+    """
+
+    values: Array
+    vectors: Array
+    result: Result
+
+
+@np.errstate(all="ignore")
+def extreme_eigenpairs(
+    matrix: Any,
+    p: int = 1,
+    metric: Any = None,
+    *,
+    smallest: bool = False,
+    **options: Any,
+) -> Eigenpairs:
+    """Find the p largest solutions of Av = λBv, or the p smallest.
+
+    Args:
+        matrix: Hermitian A of shape `(..., n, n)`, a sparse matrix or a `LinearOperator`.
+        p: How many eigenpairs.
+        metric: Positive definite B, likewise; by default I.
+        smallest: Whether to take the lower end of the spectrum.
+        **options: Those of `maximize`.
+
+    Raises:
+        ValueError: A matrix is not finite or not Hermitian, or B is not positive
+            definite. In a batch, such a problem gets a status instead.
+    """
+    criterion = RayleighQuotient(matrix, metric)
+    parts = [part for part in (criterion.matrix, criterion.metric) if part is not None]
+    complex_valued = any("complex" in str(part.dtype) for part in parts)
+    subspaces = (ComplexGrassmann if complex_valued else Grassmann)(
+        parts[0].shape[-1], p
+    )
+    result = (minimize if smallest else maximize)(criterion, subspaces, **options)
+    values, vectors = criterion.eigenpairs(result.x)
+    if not smallest:
+        xp = namespace(values)
+        values, vectors = xp.flip(values, axis=-1), xp.flip(vectors, axis=-1)
+    return Eigenpairs(values, vectors, result)
+
+
+def principal_components(samples: Any, p: int = 1, **options: Any) -> Eigenpairs:
+    """Find the p directions v along which samples z vary most, as the outputs vᴴz.
+
+    `samples` has the shape `(..., T, channels)`, and variances are divided by T − 1. The
+    options are those of `maximize`.
+    """
+    return _components(samples, p, False, options)
+
+
+def minor_components(samples: Any, p: int = 1, **options: Any) -> Eigenpairs:
+    """Find the p directions along which samples vary least; see `principal_components`."""
+    return _components(samples, p, True, options)
+
+
+@np.errstate(all="ignore")
+def _components(samples: Any, p: int, smallest: bool, options: Any) -> Eigenpairs:
+    samples = as_floating(samples, "samples")
+    if samples.ndim < 2 or samples.shape[-2] < 2:
+        raise ValueError(
+            f"too few samples in the shape {tuple(samples.shape)}: it must be "
+            "(..., samples, channels), with at least 2 samples"
+        )
+    xp, (count, n) = namespace(samples), samples.shape[-2:]
+    centred, _, sound = centre(samples.mT, "samples")
+    centred = convert_like(centred, samples)
+    right = conjugate(centred).mT
+    if (
+        isinstance(centred, np.ndarray)
+        and centred.ndim == 2
+        and n > max(2 * count, 1000)
+    ):
+        from scipy.sparse.linalg import aslinearoperator
+
+        # The covariance of wide data would be far larger than the data.
+        covariance = aslinearoperator(centred) @ aslinearoperator(right) / (count - 1)
+    else:
+        covariance = centred @ right / (count - 1)
+        covariance = select(sound, covariance, xp.nan * covariance)
+    pairs = extreme_eigenpairs(covariance, p, smallest=smallest, **options)
+    # Rounding can put a variance of zero just below it.
+    return attrs.evolve(pairs, values=xp.where(pairs.values < 0, 0.0, pairs.values))

@@ -1,0 +1,112 @@
+"""Measures of how far outputs of unit power are from Gaussian.
+
+Outputs y have their samples along the last axis, and each row is measured alone.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from manifoldkit.arrays import Array, is_complex, namespace
+
+
+class Contrast(NamedTuple):
+    """A measure of each row of y.
+
+    Attributes:
+        value: The measure, which is 0 for a Gaussian row.
+        score: The conjugate of its gradient in y, divided by `gain` / T.
+        gain: A factor left out of the score, which is cheaper to apply later.
+        curvature: Its second derivative as a row turns towards an independent one.
+    """
+
+    value: Array
+    score: Array
+    gain: float
+    curvature: Array
+
+
+def conjugate(y: Array) -> Array:
+    """Return ȳ, without the copy if y is real."""
+    return namespace(y).conj(y) if is_complex(y) else y
+
+
+def mean_product(u: Array, v: Array) -> Array:
+    """Return the mean of ūv over the samples."""
+    return namespace(u).vecdot(u, v) / u.shape[-1]
+
+
+def fourth_moment(y: Array) -> Contrast:
+    """Measure E|y|⁴ less its value for a circular Gaussian, or for a real one."""
+    xp, conjugated = namespace(y), conjugate(y)
+    score = y * conjugated
+    moment = xp.real(mean_product(score, score))
+    score *= conjugated
+    excess = moment - (2 if is_complex(y) else 3)
+    return Contrast(excess, score, 4.0, -4 * excess)
+
+
+def kurtosis(y: Array, pseudo: Array | None = None) -> Contrast:
+    """Measure E|y|⁴ − 2 − |E y²|², which is 0 for any Gaussian, circular or not.
+
+    `pseudo` is E y², to be given if `y` holds only some of the samples.
+    """
+    plain = fourth_moment(y)
+    if not is_complex(y):
+        return plain
+    if pseudo is None:
+        pseudo = mean_product(conjugate(y), y)
+    excess, score = plain.value - abs(pseudo) ** 2, plain.score
+    score -= conjugate(pseudo)[..., None] * y
+    return Contrast(excess, score, 4.0, -4 * excess)
+
+
+def gaussian_bell(y: Array) -> Contrast:
+    """Measure E exp(−|y|²/2) less its value for a Gaussian, which outliers barely move."""
+    xp, conjugated, axes = namespace(y), conjugate(y), 2 if is_complex(y) else 1
+    bell = y * conjugated
+    bell *= -0.5
+    bell = xp.exp(xp.real(bell))
+    mean = xp.sum(bell, axis=-1) / y.shape[-1]
+    score = bell * conjugated
+    spread = xp.real(mean_product(conjugated, score))
+    gaussian = (1 + 1 / axes) ** (-axes / 2)
+    return Contrast(mean - gaussian, score, -1.0, (1 + 1 / axes) * spread - mean)
+
+
+def along_circle(
+    y: Array, w: Array, improper: bool
+) -> Callable[[Array], tuple[Array, Array]]:
+    """Return a quartic contrast of the row y cos θ + w sin θ, and its θ-derivative.
+
+    That is `kurtosis` if `improper` is set, and otherwise `fourth_moment`. The samples
+    are read once, for the five coefficients of a polynomial in cos θ and sin θ.
+    """
+    xp = namespace(y)
+
+    def coefficients(a: Array, b: Array, d: Array) -> Array:
+        """Expand the mean of |a cos²θ + 2b cos θ sin θ + d sin²θ|²."""
+        pairs = (a, a), (a, b), (b, b), (a, d), (b, d), (d, d)
+        aa, ab, bb, ad, bd, dd = (xp.real(mean_product(*pair)) for pair in pairs)
+        return xp.stack([aa, 4 * ab, 4 * bb + 2 * ad, 4 * bd, dd])
+
+    pairs = (y, y), (y, w), (w, w)
+    terms = coefficients(*(xp.real(conjugate(u) * v) for u, v in pairs))
+    if improper and is_complex(y):
+        pseudo = (mean_product(conjugate(u), v)[..., None] for u, v in pairs)
+        terms = terms - coefficients(*pseudo)
+    k0, k1, k2, k3, k4 = (terms[i, ...] for i in range(5))
+    # Powers of cos θ and sin θ become waves in 2θ and 4θ.
+    level = (3 * (k0 + k4) + k2) / 8 - (2 if is_complex(y) else 3)
+    waves = (2, (k0 - k4) / 2, (k1 + k3) / 4), (4, (k0 - k2 + k4) / 8, (k1 - k3) / 8)
+
+    def along(angle: Array) -> tuple[Array, Array]:
+        value, slope = level, 0.0
+        for order, even, odd in waves:
+            c, s = xp.cos(order * angle), xp.sin(order * angle)
+            value, slope = (
+                value + even * c + odd * s,
+                slope + order * (odd * c - even * s),
+            )
+        return value, slope
+
+    return along

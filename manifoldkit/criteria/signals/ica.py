@@ -1,0 +1,259 @@
+"""Independent component analysis, as the search for the least Gaussian outputs."""
+
+import math
+from typing import Any, Self
+
+import attrs
+import numpy as np
+
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    adjoint,
+    as_floating,
+    convert_like,
+    epsilon,
+    is_complex,
+    namespace,
+)
+from manifoldkit.criteria.base import Criterion, Evaluation, Restriction, batched
+from manifoldkit.criteria.signals import contrasts
+from manifoldkit.criteria.signals.contrasts import conjugate
+from manifoldkit.criteria.signals.whitening import (
+    Whitened,
+    centre,
+    principal_axes,
+)
+from manifoldkit.criteria.soundness import require
+from manifoldkit.linalg import eigh
+from manifoldkit.manifolds.base import Manifold
+from manifoldkit.manifolds.groups import SpecialOrthogonal
+from manifoldkit.manifolds.hypersphere import Hypersphere
+from manifoldkit.manifolds.matrices import from_spectrum
+from manifoldkit.manifolds.stiefel import Frames
+
+# T times each contrast's variance on T Gaussian samples.
+NOISE = {"gauss": 0.01, "kurtosis": 24.0}
+# With fewer samples for each channel, any data have outputs that look far from Gaussian.
+SAMPLES_PER_CHANNEL = 4
+# The outputs of one block of samples stay in a processor's cache.
+BLOCK_BYTES = 160_000
+
+
+@attrs.frozen(eq=False, init=False)
+class NonGaussianity(Whitened):
+    """How far the outputs y = xᴴz of whitened samples z are from Gaussian; maximise it.
+
+    The value is Σⱼ √(γⱼ² + δ²), where γⱼ is a contrast of output j that is 0 for a
+    Gaussian, and δ its sampling noise. So sub- and super-Gaussian sources count alike.
+    A point is one unit on the hypersphere, or p on a Stiefel manifold or a group. It has
+    `dimension` rows: the channels, less any that are constant or depend on others.
+
+    Args:
+        samples: The recordings, of shape `(..., T, channels)`.
+        contrast: "gauss" for E exp(−|y|²/2), which outliers barely move, or "kurtosis"
+            for E|y|⁴ − |E y²|², which also serves complex sources that are not circular.
+            By default the first for real samples, and the second for complex ones.
+    """
+
+    white: Array = batched(core_ndim=2)
+    colouring: Array = batched(core_ndim=2)
+    mean: Array = batched(core_ndim=1)
+    # E zzᵀ, where the contrast needs it.
+    pseudo: Array | None = batched(core_ndim=2)
+    contrast: str
+    vectors: bool
+
+    @np.errstate(all="ignore")
+    def __init__(self, samples: Any, contrast: str | None = None) -> None:
+        samples = as_floating(samples, "samples")
+        if contrast is None:
+            contrast = "kurtosis" if is_complex(samples) else "gauss"
+        if contrast not in tuple(NOISE):
+            raise ValueError(
+                f'contrast must be "gauss" or "kurtosis", not {contrast!r}'
+            )
+        shape = tuple(samples.shape)
+        if len(shape) < 2 or not 0 < SAMPLES_PER_CHANNEL * shape[-1] <= shape[-2]:
+            raise ValueError(
+                f"too few samples in the shape {shape}: it must be (..., samples, "
+                f"channels), with at least {SAMPLES_PER_CHANNEL} samples a channel"
+            )
+        xp = namespace(samples)
+        centred, mean, sound = centre(samples.mT, "samples")
+        covariance = centred @ conjugate(centred).mT / shape[-2]
+        axes, _, usable = principal_axes(covariance, mean, epsilon(samples))
+        ranks = xp.sum(xp.astype(usable, xp.int64), axis=-1)
+        rank = max(1, int(xp.max(ranks))) if math.prod(shape) else shape[-1]
+        sound = sound & require(ranks == rank, "samples are constant in every channel")
+        whitener = axes[..., shape[-1] - rank :]
+        white, left = centred[..., :rank, :], adjoint(whitener)
+        for block in _blocks(shape[-2], whitener):
+            white[..., block] = left @ centred[..., block]
+        data = whitener, white, covariance @ whitener, mean
+        whitener, white, colouring, mean = convert_like(data, samples)
+        pseudo = _pseudo_covariance(white, contrast)
+        self.__attrs_init__(  # type: ignore[attr-defined]
+            whitener, sound, white, colouring, mean, pseudo, contrast, False
+        )
+
+    def sources(self, x: Array) -> Array:
+        """Return the outputs `(..., T, p)` of the points `(..., dimension, p)`."""
+        return (adjoint(self._columns(x)) @ self.white).mT
+
+    def unmixing(self, x: Array) -> Array:
+        """Return the matrices U `(..., p, channels)`: sources = (samples − mean) Uᵀ."""
+        return adjoint(self.whitener @ self._columns(x))
+
+    def mixing(self, x: Array) -> Array:
+        """Return the matrices M `(..., channels, p)`: samples ≈ sources Mᵀ + mean."""
+        return self.colouring @ self._columns(x)
+
+    def in_single_precision(self) -> Self:
+        """Return the criterion in single precision, which takes about half the time."""
+        xp = namespace(self.white)
+        model = xp.zeros((), dtype=xp.float32, device=self.white.device)
+        data = convert_like((self.whitener, self.white, self.pseudo), model)
+        return self.replace(whitener=data[0], white=data[1], pseudo=data[2])
+
+    def thinned(self, count: int) -> Self:
+        """Return the criterion on `count` of its samples, whose optimum is nearby."""
+        xp, white = namespace(self.white), self.white
+        # Unlike an even stride, golden-ratio steps cannot lock on to a period.
+        places = np.sort(np.arange(count) * (5**0.5 - 1) / 2 % 1) * white.shape[-1]
+        rows = xp.asarray(places.astype(np.int64), device=white.device)
+        white = xp.take(white, rows, axis=-1)
+        power, axes = eigh(white @ conjugate(white).mT / count)
+        white = from_spectrum(axes, (abs(power) + 1e-3) ** -0.5) @ white
+        return self.replace(
+            white=white, pseudo=_pseudo_covariance(white, self.contrast)
+        )
+
+    def _measure(self, x: Array) -> tuple[Array, Array, Array]:
+        """Return each column's contrast, its gradient and its curvature."""
+        count, left = self.white.shape[-1], adjoint(x)
+        pseudo = None
+        if self.pseudo is not None:
+            pseudo = namespace(x).vecdot(x, self.pseudo @ conjugate(x), axis=-2)
+        value = gradient = curvature = 0.0
+        for samples in _blocks(count, x):
+            block = self.white[..., samples]
+            if self.contrast == "gauss":
+                part = contrasts.gaussian_bell(left @ block)
+            else:
+                part = contrasts.kurtosis(left @ block, pseudo)
+            share = block.shape[-1] / count
+            value = value + share * part.value
+            curvature = curvature + share * part.curvature
+            gradient = gradient + block @ part.score.mT
+        return value, gradient * (part.gain / count), curvature
+
+    def _magnitude(self, measure: Array) -> Array:
+        return (measure * measure + NOISE[self.contrast] / self.white.shape[-1]) ** 0.5
+
+    def evaluate(self, x: Array) -> Evaluation:
+        measure, gradient, curvature = self._measure(self._columns(x))
+        magnitude = self._magnitude(measure)
+        sign = measure / magnitude
+        gradient = gradient * sign[..., None, :]
+        return Evaluation(
+            namespace(x).sum(magnitude, axis=-1),
+            gradient[..., 0] if self._are_vectors(x) else gradient,
+            (abs(sign * curvature), gradient),
+        )
+
+    def restrict(self, x: Array, u: Array, shared: Tree = None) -> Restriction:
+        y, w = ((adjoint(self._columns(a)) @ self.white)[..., 0, :] for a in (x, u))
+        kurtosis = contrasts.along_circle(y, w, improper=True)
+
+        def along(angle: Array) -> tuple[Array, Array]:
+            measure, slope = kurtosis(angle)
+            magnitude = self._magnitude(measure)
+            return magnitude, slope * measure / magnitude
+
+        return along
+
+    def offers(self, method: str) -> bool:
+        # Only the kurtosis has a closed form along a circle.
+        closed = method != "restrict" or self.contrast == "kurtosis"
+        return closed and super().offers(method)
+
+    def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
+        """Invert the Hessian that independent outputs have, as FastICA does.
+
+        It is diagonal in the turns of two outputs, and of one towards the rest. Where a
+        slope exceeds that curvature it stands in, which keeps turns below a radian.
+        """
+        curvature, gradient = shared or self.evaluate(x).shared
+        xp, x = namespace(x), self._columns(x)
+        curvature = curvature + 0.1 * self._magnitude(0.0)
+        inside = adjoint(x) @ gradient
+        pairs = curvature[..., :, None] + curvature[..., None, :]
+        within = 2 / xp.maximum(pairs, abs(inside - adjoint(inside)))
+        if x.shape[-1] == x.shape[-2]:
+            return within, None
+        outside = gradient - x @ inside
+        slope = xp.real(xp.vecdot(outside, outside, axis=-2)) ** 0.5
+        return within, 1 / xp.maximum(curvature, slope)[..., None, :]
+
+    def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
+        (within, beyond), x, v = preconditioner, self._columns(x), self._columns(v)
+        inside = adjoint(x) @ v
+        image = x @ (inside * within)
+        if beyond is not None:
+            image = image + (v - x @ inside) * beyond
+        return image[..., 0] if self.vectors else image
+
+    def start(self, manifold: Manifold, maximize: bool) -> Array:
+        """Return the least Gaussian eigenvectors of E|z|²zzᴴ, which part unlike sources."""
+        xp, n = namespace(self.white), self.dimension
+        moments = 0.0
+        for samples in _blocks(self.white.shape[-1], self.whitener):
+            block = self.white[..., samples]
+            conjugated = conjugate(block)
+            power = xp.real(xp.sum(block * conjugated, axis=-2, keepdims=True))
+            moments = moments + (block * power) @ conjugated.mT
+        x = eigh(moments)[1]
+        p = 1 if self.vectors else manifold.shape[1]
+        if p < n:
+            order = xp.argsort(-abs(self._measure(x)[0]), axis=-1)[..., None, :p]
+            x = xp.take_along_axis(
+                x, xp.broadcast_to(order, (*x.shape[:-1], p)), axis=-1
+            )
+        if isinstance(manifold, SpecialOrthogonal):
+            return manifold.nearest_point(x)
+        return x[..., 0] if self.vectors else x
+
+    def gradient_scale(self, x: Array, value: Array) -> Array:
+        return value * (4 / self._columns(x).shape[-1] ** 0.5)
+
+    def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
+        if isinstance(manifold, Hypersphere):
+            fitting = manifold.alpha == 1 and manifold.p in (None, 1)
+        else:
+            fitting = isinstance(manifold, Frames) and manifold.diagonal is None
+        wanted = "a unit hypersphere of vectors, a Stiefel manifold or a group"
+        self._check_fit(manifold, fitting, wanted)
+        return self.replace(vectors=len(manifold.shape) == 1), manifold
+
+    def _columns(self, x: Array) -> Array:
+        return x[..., None] if self._are_vectors(x) else x
+
+    def _are_vectors(self, x: Array) -> bool:
+        # Before it is bound, only the shapes can tell.
+        return self.vectors or x.ndim < self.white.ndim
+
+
+def _blocks(count: int, x: Array) -> list[slice]:
+    """Cut `count` samples into blocks whose outputs, for the points `x`, fit a cache."""
+    outputs = math.prod(x.shape[:-2]) * x.shape[-1] * (2 if is_complex(x) else 1)
+    size = outputs * (4 if epsilon(x) > 1e-10 else 8)
+    on_cpu = "cpu" in str(x.device).lower()
+    width = max(512, BLOCK_BYTES // max(size, 1)) if on_cpu else count
+    width = math.ceil(count / max(1, round(count / width)))
+    return [slice(i, min(i + width, count)) for i in range(0, count, width)]
+
+
+def _pseudo_covariance(white: Array, contrast: str) -> Array | None:
+    needed = contrast == "kurtosis" and is_complex(white)
+    return white @ white.mT / white.shape[-1] if needed else None
