@@ -2,10 +2,11 @@
 
 import attrs
 
+from manifoldkit import linalg
 from manifoldkit.arrays import Array, adjoint, real_inner, scale
 from manifoldkit.manifolds.matrices import (
     polar_factor,
-    q_factor,
+    polished,
     rotation_angles,
     skew_exp,
     skew_part,
@@ -25,11 +26,16 @@ class _Group(Frames):
     )
     diagonal: None = attrs.field(default=None, init=False, repr=False)
 
+    def retract(self, x: Array, v: Array) -> Array:
+        """Return Cayley's x(I + Ω/2)(I − Ω/2)⁻¹, with Ω = xᴴv."""
+        half = 0.5 * skew_part(adjoint(x) @ v)
+        # Without polishing, rounding errors add up from step to step.
+        return polished(x @ (2 * linalg.inverse(linalg.identity_like(x) - half)) - x)
+
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         """Return x exp(t xᴴv) and its velocity."""
         spin = skew_part(adjoint(x) @ v)
-        # Without orthogonalising, rounding errors grow from step to step.
-        y = q_factor(x @ skew_exp(scale(t, spin)))
+        y = polished(x @ skew_exp(scale(t, spin)))
         return y, y @ spin
 
     def log(self, x: Array, y: Array) -> Array:

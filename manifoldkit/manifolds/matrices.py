@@ -8,6 +8,7 @@ from manifoldkit import linalg
 from manifoldkit.arrays import (
     Array,
     adjoint,
+    all_true,
     any_true,
     convert_like,
     epsilon,
@@ -42,31 +43,44 @@ def svd(matrices: Array) -> tuple[Array, Array, Array]:
     return xp.where(sound, left, xp.nan), xp.where(sound[..., 0], values, xp.nan), right
 
 
+def polished(frames: Array) -> Array:
+    """Square the error of nearly orthonormal columns, by a Newton–Schulz step."""
+    return 1.5 * frames - frames @ (0.5 * (adjoint(frames) @ frames))
+
+
 def polar_factor(matrices: Array, special: bool = False) -> Array:
     """Return the nearest orthonormal columns, of determinant 1 if `special`.
 
     A zero matrix, to which all are equally near, gives NaN.
     """
     xp = namespace(matrices)
+    error = adjoint(matrices) @ matrices - linalg.identity_like(matrices)
+    close = real_inner(error, error) < epsilon(matrices)
+    if special:
+        close = close & (xp.linalg.det(matrices) > 0)
+    if all_true(close):
+        return polished(matrices)
     left, values, right = svd(matrices)
     left = xp.where(values[..., :1, None] > 0, left, xp.nan)
     if special:
         last = left[..., -1:] * xp.sign(xp.linalg.det(left @ right))[..., None, None]
         left = xp.concat([left[..., :-1], last], axis=-1)
-    return left @ right
+    return select(close, polished(matrices), left @ right)
 
 
 def q_factor(stepped: Array) -> Array:
     """Return Q of QR, with R's diagonal positive, for a frame plus a tangent."""
-    gram = adjoint(stepped) @ stepped
-    q = stepped @ adjoint(linalg.inverse(linalg.cholesky(gram)))
     # Cholesky's way is the quicker, but it loses the digits of 1 + ‖step‖².
     far = real_inner(stepped, stepped) > stepped.shape[-1] + 16
-    if not any_true(far):
-        return q
-    xp = namespace(stepped)
-    reflected, r = xp.linalg.qr(stepped)
-    return select(far, reflected * xp.sign(linalg.diagonal(r))[..., None, :], q)
+    reflected = None
+    if any_true(far):
+        xp = namespace(stepped)
+        q, r = xp.linalg.qr(stepped)
+        reflected = q * xp.sign(linalg.diagonal(r))[..., None, :]
+        if all_true(far):
+            return reflected
+    q = stepped @ adjoint(linalg.inverse(linalg.cholesky(adjoint(stepped) @ stepped)))
+    return q if reflected is None else select(far, reflected, q)
 
 
 def skew_exp(skew: Array) -> Array:
