@@ -32,8 +32,8 @@ axes = figure.add_subplot(131, title="Figure 2: the geodesic search")
 axes.plot(fine, gain(fine), label="along the geodesic")
 axes.plot(coarse, sampled, "k.", label=f"{SAMPLES} samples")
 axes.plot(coarse[best], sampled[best], "r*", markersize=14, label="step taken")
-axes.set(xlabel=r"$t/\Theta$", ylabel="gain in $F$, dB", ylim=(-60, None))
-axes.legend(loc="lower center")
+axes.set(xlabel=r"$t/\Theta$", ylabel="gain in $F$, dB", ylim=(-40, 55))
+axes.legend(loc="upper center", ncols=2, fontsize="small")
 
 # Figure 3: the criterion over the circle, which is the real hypersphere of 2×1 matrices.
 angle = np.linspace(0, 2 * np.pi, 400)

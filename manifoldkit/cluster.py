@@ -1,6 +1,7 @@
 """Batches on a Dask cluster: lazy results for Dask arrays, and streams of blocks."""
 
 import collections
+import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
@@ -33,7 +34,11 @@ class LazyResult:
 
     def compute(self, **options: Any) -> Any:
         """Solve every block, and return the usual result in memory."""
-        return attrs.evolve(self._template, **self._through("compute", options))
+        started = time.monotonic()
+        fields = self._through("compute", options)
+        if hasattr(self._template, "seconds"):
+            fields["seconds"] = time.monotonic() - started
+        return attrs.evolve(self._template, **fields)
 
     def persist(self, **options: Any) -> "LazyResult":
         """Start solving, and return a lazy result whose blocks stay on the workers."""

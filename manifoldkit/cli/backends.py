@@ -1,6 +1,7 @@
 """Where a block of problems is solved: on these cores, a torch device or a cluster."""
 
 import itertools
+import logging
 import warnings
 from collections.abc import Callable, Generator, Iterable
 from functools import partial
@@ -57,6 +58,8 @@ def solve_blocks(
         yield from itertools.starmap(task, blocks)
         return
     task = partial(_solve_block, solve, names, jobs or 1, device)
+    # Dask logs tracebacks of its own for faults that reach us as exceptions too.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         yield from stream_blocks(scheduler, task, blocks)

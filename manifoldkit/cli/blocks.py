@@ -58,7 +58,7 @@ def run_job(job: Job, resources: Resources, out: Path | None) -> Run:
     count = math.prod(job.batch)
     numbers = max(1, *(math.prod(a.shape[-job.core_ndim :]) for a in job.arrays))
     size = max(1, int(job.block_numbers * block_scale(resources) / numbers))
-    if count > size and resources == (None, None, None):
+    if count > size and not any(resources):
         resources = resources._replace(jobs=-1)  # the solver sees only a small block
     # An empty batch is one empty block, which gives the fields their shapes.
     starts = range(0, max(count, 1), size)

@@ -52,7 +52,7 @@ def compare(
         ).history
         assert history is not None
         courses[name] = DECIBELS * (history.value - history.value[0])
-    return float(history.value[0]), courses
+    return float(criterion.evaluate(x0).value), courses
 
 
 def table(courses: dict[str, np.ndarray], best: float) -> str:

@@ -82,9 +82,9 @@ def test_a_sparse_pair_from_the_suitesparse_collection(command, data):
     line = "quotient --streams 3 --beta 1 --json"
     _, out, _ = command(line, folder / "bcsstk01.mtx", folder / "bcsstm01.mat")
     assert json.loads(out)["value"] == pytest.approx(-11.900194, abs=1e-6)
-    status, _, error = command(line, folder / "dwg961b.mtx", folder / "dwg961b.mtx")
+    status, _, error = command(line, folder / "expected.npy", folder / "expected.npy")
     assert status == 2
-    assert "not Hermitian" in error
+    assert "expected.npy: A is not Hermitian" in error
 
 
 @pytest.mark.usefixtures("blocks_of_four")
@@ -227,7 +227,7 @@ def test_memory_does_not_grow_with_the_file(command, monkeypatch):
     monkeypatch.setattr(quotient, "BLOCK_NUMBERS", 2**13)
     monkeypatch.setattr("manifoldkit.cli.progress.FIRST_LINE_SECONDS", 0)
     peaks = []
-    for count in (64, 64, 640):  # the first run pays for imports
+    for count in (64, 320, 1600):  # the first run pays for imports
         np.save("a.npy", np.broadcast_to(np.diag(np.arange(1.0, 17)), (count, 16, 16)))
         tracemalloc.start()
         _, _, error = command(
@@ -235,8 +235,8 @@ def test_memory_does_not_grow_with_the_file(command, monkeypatch):
         )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] - peaks[1] < 640 * 16 * 8 * 8 / 2
-    assert error.startswith("32 of 640 solved")
+    assert peaks[2] - peaks[1] < 1280 * (16 * 8 * 8) / 2  # half of the added x
+    assert error.startswith("32 of 1,600 solved")
 
 
 @pytest.mark.parametrize("files", ["", "in.npz", "a.npy b.npy"])

@@ -228,6 +228,13 @@ def test_a_missing_empty_or_cut_off_file_is_named(tmp_path, name):
             load(path)
 
 
+def test_damaged_sparse_indices_are_refused(tmp_path):
+    parts = {"format": "csc", "shape": (2, 2), "data": [1.0], "indices": [0]}
+    np.savez(tmp_path / "m.npz", indptr=[0, 10**6, 0], **parts)
+    with pytest.raises(ValueError, match="damaged"):
+        load(tmp_path / "m.npz")
+
+
 class Trap:
     def __reduce__(self):
         return pytest.fail, ("unpickled",)
@@ -246,6 +253,8 @@ def declare_huge_arrays(folder):
     npy.write_array_header_1_0(header, fields)
     with zipfile.ZipFile(folder / "m.npz", "w") as archive:
         archive.writestr("A.npy", header.getvalue())
+    with open(folder / "m.npy", "wb") as stream:
+        stream.truncate(stream.write(header.getvalue()) + 8 * 30_000**2)  # a hole
     (folder / "rows.mtx").write_text(BANNER + "900000000 900000000 1\n1 1 1\n")
     (folder / "entries.mtx").write_text(BANNER + "90000 90000 900000000\n1 1 1\n")
     dense = BANNER.replace("coordinate", "array")
@@ -273,7 +282,7 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
         print(error)
 """
     printed = subprocess.check_output([sys.executable, "-c", script, tmp_path])
-    assert printed.count(b"over the limit") == 6
+    assert printed.count(b"over the limit") == 7
 
 
 def test_files_written_by_numpy_and_pandas(data):

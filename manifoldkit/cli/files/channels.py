@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from manifoldkit.cli.files.reading import DataFile, is_matlab, is_sparse
-from manifoldkit.cli.files.variable import MAX_NUMBERS, format_shape
+from manifoldkit.cli.files.variable import check_problem, format_shape
 
 ROLES = ("batch", "users", "receive", "transmit")
 
@@ -47,16 +46,10 @@ def read_channels(
             roles = [*ROLES[2:], *batch] if matlab else [*batch, *ROLES[2:]]
         else:
             roles = _roles_of_all_users(array.shape, label, matlab, users)
-        blocks.append(_arranged(_dense(array, label), roles))
+        sizes = zip(array.shape, roles, strict=True)
+        check_problem(label, tuple(n for n, role in sizes if role != "batch"))
+        blocks.append(_arranged(array.toarray() if is_sparse(array) else array, roles))
     return blocks[0] if len(blocks) == 1 else _joined(blocks, [a[1] for a in arrays])
-
-
-def _dense(array: Any, label: str) -> np.ndarray:
-    if not is_sparse(array):
-        return array
-    if array.shape[0] * array.shape[1] > MAX_NUMBERS:
-        raise ValueError(f"{label} is {format_shape(array.shape)}, too large a channel")
-    return array.toarray()
 
 
 def _parse_roles(axes: str, shape: tuple[int, ...], label: str) -> list[str]:

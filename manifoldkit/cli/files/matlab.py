@@ -14,7 +14,12 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
-from manifoldkit.cli.files.variable import ContentError, Variable, check_size
+from manifoldkit.cli.files.variable import (
+    NUMERIC_KINDS,
+    ContentError,
+    Variable,
+    check_size,
+)
 from manifoldkit.extras import require
 
 NUMERIC_CLASSES = {"double", "single", "logical", "sparse"} | {
@@ -45,21 +50,28 @@ def _load_classic(path: Path, name: str, shape: tuple[int, ...], kind: str) -> A
 
 
 def _is_numeric(value: Any) -> bool:
-    return value.dtype.kind in "biufc"
+    return hasattr(value, "dtype") and value.dtype.kind in NUMERIC_KINDS
 
 
 def _classic_contents(name: str, value: Any) -> Iterator[Variable]:
     if _is_numeric(value):
-        yield Variable(name, value.shape, lambda: value)
+        yield Variable(name, value.shape, partial(_within_limits, value))
+    elif type(value) is not np.ndarray:  # a MATLAB object or function handle
+        return
     elif value.dtype.names:
         for field in value.dtype.names:
             inner = value[field].item() if value.size == 1 else value[field]
-            if inner is not None:
-                yield from _classic_contents(f"{name}.{field}", inner)
-    elif value.dtype.hasobject and value.size:
-        cells = list(value.flat)
-        if all(cell is not None and _is_numeric(cell) for cell in cells):
-            yield Variable(name, cells[0].shape, partial(_listed, name, value))
+            yield from _classic_contents(f"{name}.{field}", inner)
+    elif value.dtype.hasobject and value.size and all(map(_is_numeric, value.flat)):
+        cells = partial(_listed, name, value)
+        yield Variable(
+            name, value.flat[0].shape, lambda: [*map(_within_limits, cells())]
+        )
+
+
+def _within_limits(array: Any) -> Any:
+    check_size(array.shape, stored=getattr(array, "nnz", None))
+    return array
 
 
 def _listed(name: str, cells: np.ndarray) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from manifoldkit.cli.files.reading import DataFile, is_sparse
-from manifoldkit.cli.files.variable import Variable, format_shape
+from manifoldkit.cli.files.variable import Variable, check_problem, format_shape
 
 SAMPLE = 64
 # Far above the rounding of a text file, and far below what a wrong axis gives.
@@ -67,6 +67,7 @@ def _load(file: DataFile, variable: Variable, batch_axis: str | None) -> Any:
             raise ValueError(f"{label} has cells of different shapes")
         if array[0].ndim > 2:
             raise ValueError(f"{label} must have one matrix in each cell")
+        check_problem(label, array[0].shape)
         array = np.stack([c.toarray() if is_sparse(c) else c for c in array])
         batch_axis = "first"
     readings = {"first": array}
@@ -84,6 +85,8 @@ def _load(file: DataFile, variable: Variable, batch_axis: str | None) -> Any:
         )
     # Every 1×1 matrix is square, but n×n×1×1 is far likelier to be one n×n matrix.
     square = [r for r in square if r.shape[-1] > 1] or square[:1]
+    if not is_sparse(array):
+        check_problem(label, square[0].shape[-2:])
     if len(square) == 2:
         square = [reading for reading in square if _mostly_hermitian(reading)]
     if len(square) != 1:

@@ -16,7 +16,7 @@ from manifoldkit.cli.files.text import read_text
 from manifoldkit.cli.files.variable import ContentError, Variable, check_size
 
 INTEGER = r"-?\d+"
-REAL = r"-?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf)"
+REAL = r"-?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf)"
 VALUES = {"pattern": [], "integer": [INTEGER], "complex": [REAL, REAL]}
 HEADER = re.compile(r"(?:[ \t]*(?:%.*)?\n)*.*\n")
 

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.lib import format as npy
 
 from manifoldkit.cli.files.variable import (
+    NUMERIC_KINDS,
     ContentError,
     Variable,
     check_size,
     format_shape,
 )
 
-NUMERIC_KINDS = "biufc"
 SPARSE_MEMBERS = {"format", "shape", "data"}
 
 

@@ -125,6 +125,8 @@ def _checked(array: Any) -> Any:
     # SciPy's compiled code trusts the indices, which come straight from the file.
     if hasattr(array, "check_format"):
         array.check_format(full_check=True)
+        if np.any(array.indptr[1:] < array.indptr[:-1]):  # unchecked if it ends at 0
+            raise ContentError("holds a damaged sparse matrix")
     return array.tocsr().astype(np.result_type(array.dtype, 0.0))
 
 

@@ -1,8 +1,10 @@
 """One matrix as CSV or plain text, the way programs, spreadsheets and people write it."""
 
 import csv
+import itertools
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,15 +13,19 @@ import numpy as np
 from manifoldkit.cli.files.variable import ContentError, Variable
 
 MAX_BYTES = 500_000_000
+SAMPLE = 8  # lines at the end, by which the separator and the width are judged
 # In order of preference, where two of them split a file equally well.
 SEPARATORS = (";", "\t", "|", ",", " ")
-REAL = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][+-]?\d+)?"
+REAL = r"[+-]?(?:\d++(?:\.\d*+)?+|\.\d+)(?:[eEdD][+-]?\d+)?"
 # C++ and Fortran write a complex number as (real,imaginary).
 PAIR = re.compile(rf"\( *({REAL}) *, *({REAL}) *\)")
-SPACED_SIGN = re.compile(r" +([+-]) +")
+SPACED_SIGN = re.compile(r" (?<!  ) *([+-]) +")
 SPELLINGS = str.maketrans("iIdD,", "jjee.", " *")
 MISSING = re.compile(r"#?N/?A|#[A-Z/0]+[!?]|null|None|missing", re.IGNORECASE)
-COMMENT = re.compile(r"(?:^|\s)(?:#(?![A-Z/0]+[!?]|N/A|#)|##+ |%|//|```).*")
+# A comment opens a line or follows a space; a spreadsheet's #N/A or ### is not one.
+COMMENT = re.compile(
+    r"[#%/`](?<!\S.)(?!(?<=#)(?:[A-Z/0]+[!?]|N/A|#+(?![# ]))|(?<=/)[^/]).*"
+)
 BRACKETED = re.compile(r"\( *[\d.,]+(?:[eE][+-]?\d+)? *\)")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 
@@ -57,8 +63,10 @@ def parse_matrix(text: str, square: bool) -> np.ndarray:
         for number, line in enumerate(text.splitlines(), start=1)
     ]
     lines = [(number, line) for number, line in lines if line.strip(',;|\t "\x1a')]
-    separator = max(SEPARATORS, key=lambda s: _fit(_split(lines[-5:], s)))
+    separator = max(SEPARATORS, key=lambda s: _fit(_split(lines[-SAMPLE:], s)))
     above, rows = _find_table(_split(lines, separator))
+    if len(rows) > 1 and all(_is_word(row.cells[-1]) for row in rows if row.cells):
+        rows = [Row(row.line, row.cells[:-1]) for row in rows]  # a column of notes
     rows = _without_labels(above, rows, square)
     _check_commas(rows, separator)
     _check_brackets(rows)
@@ -67,16 +75,22 @@ def parse_matrix(text: str, square: bool) -> np.ndarray:
 
 
 def _number(cell: str) -> complex | None:
-    try:
-        return complex(cell)
-    except ValueError:
-        # Spaces and stars may stand around the parts of a number, never within one.
-        if re.search(r"[\d.,][ *]+[\d.,]|^\*|\*$", cell):
-            return None
-    try:
-        return complex(cell.translate(SPELLINGS))
-    except ValueError:
-        return None
+    for spelling in (_with_j, str, _respelled):
+        try:
+            return complex(spelling(cell))
+        except ValueError:
+            continue
+    return None
+
+
+def _with_j(cell: str) -> str:
+    return cell.replace("i", "j")
+
+
+def _respelled(cell: str) -> str:
+    # Spaces and stars may stand around the parts of a number, never within one.
+    broken = re.search(r"[\d.,][ *]+[\d.,]|^\*|\*$", cell)
+    return "" if broken else cell.translate(SPELLINGS)
 
 
 def _count_numbers(cells: list[str]) -> int:
@@ -114,21 +128,23 @@ def _fit(rows: list[Row]) -> int:
 
 def _find_table(rows: list[Row]) -> tuple[list[str], list[Row]]:
     """Return the cells of the line above the numbers, and the rows of numbers."""
-    counts = [_count_numbers(row.cells) for row in rows]
-    if not any(counts):
+    # Only the ends of a long table are examined.
+    count = cache(lambda k: _count_numbers(rows[k].cells))
+    lowest = list(itertools.islice(filter(count, reversed(range(len(rows)))), SAMPLE))
+    if not lowest:
         raise ContentError("holds no numbers")
-    last = max(range(len(rows)), key=lambda k: (counts[k], k))
+    last = max(lowest, key=count)
     width = len(rows[last].cells)
 
-    def is_prose(k: int) -> bool:
+    def is_data(k: int) -> bool:
         # A row of data with a slip in it must be reported, not skipped as a title.
         cells = rows[k].cells
         if not any(_is_word(word) for cell in cells for word in cell.split()):
-            return k < last and counts[k] == 0 and len(cells) != width
-        return 2 * counts[k] + (len(cells) == width) <= counts[last]
+            return k >= last or count(k) > 0 or len(cells) == width
+        return 2 * count(k) + (len(cells) == width) > count(last)
 
-    table = [k for k in range(len(rows)) if not is_prose(k)] or [last]
-    first, end = table[0], table[-1] + 1
+    first = next(filter(is_data, range(len(rows))))
+    end = next(filter(is_data, reversed(range(len(rows))))) + 1
     # Only a note narrower than the table is skipped below it.
     if any(len(row.cells) == width for row in rows[end:]):
         end = len(rows)

@@ -128,7 +128,7 @@ class ResultFile:
                 spool.seek(0)
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     npy.write_array_header_1_0(member, header)
-                    shutil.copyfileobj(spool, member, 2**22)
+                    shutil.copyfileobj(spool, member)
             with archive.open("status_names.npy", "w") as member:
                 npy.write_array(member, np.array(STATUS_NAMES))
 
