@@ -32,6 +32,7 @@ from manifoldkit.criteria import (
     RetrievalLoss,
     ShalviWeinstein,
     ThomsonEnergy,
+    WeightedLogDeterminants,
     batched,
 )
 from manifoldkit.criteria.functions import from_functions
@@ -155,6 +156,7 @@ __all__ = [
     "TrustRegionStepper",
     "Unitary",
     "ValueChange",
+    "WeightedLogDeterminants",
     "Wolfe",
     "batched",
     "check_criterion",

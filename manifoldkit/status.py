@@ -36,6 +36,8 @@ class Status(enum.IntEnum):
     B_RANK_TOO_LOW = 26, "B's rank is below p"
     CHANNEL_NOT_FINITE = 40, "a channel is not finite: it holds NaN or infinity"
     SNR_TOO_HIGH = 41, "the SNR, power times channel gain, is above the limit of 120 dB"
+    MATRIX_NOT_SEMIDEFINITE = 42, "a matrix is not Hermitian positive semidefinite"
+    MATRIX_RANK_TOO_LOW = 43, "the rank of a matrix is below p"
 
     @property
     def failed(self) -> bool:

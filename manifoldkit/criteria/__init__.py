@@ -16,6 +16,7 @@ from manifoldkit.criteria.signals import (
     NonGaussianity,
     ShalviWeinstein,
 )
+from manifoldkit.criteria.weighted_log_determinants import WeightedLogDeterminants
 
 __all__ = [
     "Bussgang",
@@ -32,5 +33,6 @@ __all__ = [
     "RetrievalLoss",
     "ShalviWeinstein",
     "ThomsonEnergy",
+    "WeightedLogDeterminants",
     "batched",
 ]

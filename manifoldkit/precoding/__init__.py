@@ -1,5 +1,21 @@
 """Linear precoders for the multi-user MIMO downlink, from measured channels."""
 
 from manifoldkit.precoding.design import Design, design_precoders
+from manifoldkit.precoding.high_snr import (
+    FilterQuotient,
+    FilterTerms,
+    filter_quotient,
+    filter_terms,
+)
+from manifoldkit.precoding.rate import WeightedSumRate, user_rates
 
-__all__ = ["Design", "design_precoders"]
+__all__ = [
+    "Design",
+    "FilterQuotient",
+    "FilterTerms",
+    "WeightedSumRate",
+    "design_precoders",
+    "filter_quotient",
+    "filter_terms",
+    "user_rates",
+]

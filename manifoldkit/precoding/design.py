@@ -23,6 +23,7 @@ from manifoldkit.criteria.base import common_batch, flatten_batch
 from manifoldkit.precoding.inputs import (
     as_channels,
     channel_faults,
+    in_double,
     stream_counts,
     total_power,
     user_weights,
@@ -71,7 +72,7 @@ def design_precoders(
     power: Any,
     weights: Any = None,
     *,
-    tolerance: float = 1e-3,
+    tolerance: float = 1e-4,
     n_jobs: int | None = None,
 ) -> Design:
     """Find linear precoders that maximise the weighted sum rate under a power limit.
@@ -160,9 +161,7 @@ def _design_chunk(
     counts: tuple[int, ...],
     tolerance: float,
 ) -> _Arrays:
-    # In single precision, unit noise would drown in the signal's rounding from 50 dB.
-    xp = namespace(given)
-    channels = xp.astype(given, xp.complex128)
+    xp, channels = namespace(given), in_double(given)
     power, weights = convert_like((power, weights), channels)
     faults = channel_faults(channels, power)
     if not (all_sound := all_true(faults == 0)):
@@ -174,8 +173,7 @@ def _design_chunk(
     precoders = convert_like(scale(power**0.5 * (1 - 8 * epsilon(given)), unit), given)
     owned = ownership(counts, channels)
     found = links(channels, convert_like(precoders, channels), owned)
-    rates = xp.where(found.rates < 0, 0.0, found.rates) / math.log(2)
-    arrays = precoders, xp.sum(found.filters * owned, axis=-3), rates
+    arrays = precoders, xp.sum(found.filters * owned, axis=-3), found.bits
     codes = xp.asarray(codes, device=given.device)
     if not all_sound:
         blank = select(faults == 0, filled(power, 1), filled(power, math.nan))

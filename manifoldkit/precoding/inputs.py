@@ -40,6 +40,12 @@ def as_channels(channels: Any) -> Array:
     return channels
 
 
+def in_double(channels: Array) -> Array:
+    """Return complex128 channels; single precision would lose the noise from 50 dB on."""
+    xp = namespace(channels)
+    return xp.astype(channels, xp.complex128, copy=False)
+
+
 def stream_counts(streams: Any, channels: Array) -> tuple[int, ...]:
     """Return each user's streams, given one number for all or one for each."""
     users, receive, transmit = channels.shape[-3:]

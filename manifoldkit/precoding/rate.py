@@ -1,5 +1,6 @@
 """The downlink's weighted sum rate, as a criterion on the complex hypersphere."""
 
+import math
 from typing import Any, ClassVar, NamedTuple
 
 import attrs
@@ -9,19 +10,27 @@ from manifoldkit.arrays import (
     Array,
     Tree,
     adjoint,
+    as_floating,
     convert_like,
     epsilon,
     namespace,
     real_inner,
     select,
 )
-from manifoldkit.criteria.base import Criterion, Evaluation, batched, flatten_batch
+from manifoldkit.criteria.base import (
+    Criterion,
+    Evaluation,
+    batched,
+    common_batch,
+    flatten_batch,
+)
 from manifoldkit.linalg import identity_like, inverse, inverse_and_log_determinant
 from manifoldkit.manifolds import ComplexHypersphere
 from manifoldkit.manifolds.base import Manifold
 from manifoldkit.precoding.inputs import (
     as_channels,
     channel_faults,
+    in_double,
     stream_counts,
     user_weights,
 )
@@ -46,6 +55,13 @@ class Links(NamedTuple):
     filters: Array
     leaks: Array
     inverses: Array
+
+    @property
+    def bits(self) -> Array:
+        """The rates in bit/s/Hz, which rounding cannot make negative."""
+        return namespace(self.rates).where(self.rates < 0, 0.0, self.rates) / math.log(
+            2
+        )
 
 
 def ownership(counts: tuple[int, ...], model: Array) -> Array:
@@ -124,7 +140,7 @@ class WeightedSumRate(Criterion):
         fixed = convert_like(manifold.random_point(0), self.channels)
         if not maximize:
             return xp.broadcast_to(fixed, (*batch, *fixed.shape))
-        channels = xp.astype(flatten_batch(self.channels, 3, batch), xp.complex128)
+        channels = in_double(flatten_batch(self.channels, 3, batch))
         sound = channel_faults(channels, manifold.alpha) == 0
         channels = select(sound, manifold.radius * channels, xp.zeros_like(channels))
         weights = convert_like(flatten_batch(self.weights, 1, batch), channels)
@@ -149,3 +165,24 @@ class WeightedSumRate(Criterion):
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
         images = preconditioner @ v[..., None, :, :]
         return namespace(x).sum(images * self._owned, axis=-3)
+
+
+@np.errstate(all="ignore")
+def user_rates(channels: Any, precoders: Any, streams: Any) -> Array:
+    """Return the rates `(..., users)` in bit/s/Hz that any precoders give, at unit noise.
+
+    The shapes are those of `design_precoders`.
+    """
+    given, precoders = as_channels(channels), as_floating(precoders, "precoders")
+    counts = stream_counts(streams, given)
+    if tuple(precoders.shape[-2:]) != (shape := (given.shape[-1], sum(counts))):
+        raise ValueError(
+            f"precoders must end in the shape {shape}, not {tuple(precoders.shape)}"
+        )
+    shapes = [tuple(given.shape[:-3]), tuple(precoders.shape[:-2])]
+    common_batch(shapes, "channels and precoders")
+    channels = in_double(given)
+    precoders = convert_like(precoders, channels, complex_valued=True)
+    return convert_like(
+        links(channels, precoders, ownership(counts, channels)).bits, given
+    )

@@ -18,22 +18,26 @@ from manifoldkit.arrays import (
     any_true,
     concatenate,
     filled,
+    larger,
     namespace,
     ratio,
     real_inner,
     rows_where,
     scale,
     select,
+    smaller,
     take,
     to_numpy,
 )
 from manifoldkit.criteria.base import Criterion, Evaluation, batched
 from manifoldkit.linalg import cholesky, diagonal, eigh, identity_like, inverse
+from manifoldkit.linesearch import Backtracking, Line
 from manifoldkit.manifolds import ComplexHypersphere
 from manifoldkit.manifolds.base import Manifold
 from manifoldkit.precoding.inputs import peak_gain
 from manifoldkit.precoding.schedule import Schedule, pick, schedule
-from manifoldkit.solver import maximize
+from manifoldkit.solver import Solver
+from manifoldkit.steppers import LBFGS, RetractionStepper
 from manifoldkit.stopping import GradientTolerance
 
 # Below this gain the best precoder no longer changes, but the rate drowns in rounding.
@@ -59,7 +63,7 @@ class UplinkRate(Criterion):
     together: Array = batched(core_ndim=2)
     plan: Schedule
 
-    preconditioner_lifetime: ClassVar[int] = 3
+    preconditioner_lifetime: ClassVar[int] = 2
 
     @classmethod
     def build(cls, channels: Array, weights: Array, plan: Schedule) -> "UplinkRate":
@@ -168,6 +172,21 @@ class UplinkRate(Criterion):
         return gram + identity_like(gram)
 
 
+@attrs.frozen(eq=False)
+class _ShortSteps(Backtracking):
+    """Begin each search within a quarter of the radius.
+
+    A stream's rate is a logarithm of its power, which longer steps overshoot.
+    """
+
+    def choose(self, line: Line, memory: Tree) -> tuple[Array, Tree]:
+        line.initial_step = smaller(0.25 / line.speed, line.initial_step)
+        return super().choose(line, None)[0], None
+
+
+_STEPPER = RetractionStepper(LBFGS(memory=7), _ShortSteps(shrink=0.25))
+
+
 def solve_uplink(
     channels: Array, weights: Array, counts: tuple[int, ...], tolerance: float
 ) -> tuple[Array, Array, np.ndarray]:
@@ -179,10 +198,8 @@ def solve_uplink(
     weights = weights / xp.max(weights, axis=-1, keepdims=True)
     channels = select(weights > 0, channels, xp.zeros_like(channels))
     peak = peak_gain(channels)
-    channels = scale(
-        select(peak < _FAINT, ratio(filled(peak, _FAINT), peak), filled(peak, 1)),
-        channels,
-    )
+    boost = larger(ratio(filled(peak, _FAINT), peak), filled(peak, 1))
+    channels = scale(boost, channels)
     if crowded := sum(counts) > transmit:
         # Not all streams fit, so a second schedule runs beside the first.
         channels, weights = concatenate([(channels, weights)] * 2)
@@ -190,7 +207,9 @@ def solve_uplink(
     plan = schedule(channels, weights, counts, bold=second)
     uplink = UplinkRate.build(channels, weights, plan)
     sphere = ComplexHypersphere(plan.users.shape[-1], receive)
-    best = maximize(uplink, sphere, stopping=GradientTolerance(tolerance), n_jobs=1)
+    best = Solver(_STEPPER, GradientTolerance(tolerance)).maximize(
+        uplink, sphere, n_jobs=1
+    )
     x, iterations, codes = best.x, best.iterations, best.status.astype(int)
     if crowded:
         gains = best.value[count:] > best.value[:count] * (1 + 1e-9)
