@@ -112,7 +112,7 @@ class Band(NamedTuple):
             return None
 
     def solve(self, factor: np.ndarray, v: np.ndarray) -> np.ndarray:
-        """Solve with a result of `cholesky`, for `v` of shape (n, p) in the users' order."""
+        """Solve with a result of `cholesky`, for `v` of shape (n, p), not permuted."""
         from scipy.linalg import cho_solve_banded
 
         solution = np.empty_like(v)

@@ -89,7 +89,7 @@ class EigenbasisQuotient(BoundQuotient):
         """Span the p directions with the largest ratios, which attain a tight bound."""
         directions = self.spectra.directions
         chosen = directions[..., : self.p] if maximize else directions[..., -self.p :]
-        x = self._place(manifold, chosen)
+        x = self._place(manifold, chosen, maximize and self.beta > 1)
         if maximize and all_true(
             self.spectra.ratios[..., self.p - 1] > 100 * self.spectra.ratio_error
         ):
@@ -116,8 +116,13 @@ class EigenbasisQuotient(BoundQuotient):
                 found.append(take((rows, y), rows_where(promising)))
         return concatenate(found) if found else None
 
-    def _place(self, manifold: Manifold, columns: Array) -> Array:
-        x = math.sqrt(self.width) * orthonormal_basis(columns)
+    def _place(
+        self, manifold: Manifold, columns: Array, sharpen: bool = False
+    ) -> Array:
+        x = orthonormal_basis(columns)
+        if sharpen:
+            x = starts.sharpened(self.a, self.b, self.beta, x)
+        x = math.sqrt(self.width) * x
         return x if manifold.great_circles else manifold.nearest_point(x)
 
     def rounding_gain(self, inverses: Array) -> Array:

@@ -130,7 +130,7 @@ class SparseQuotient(BoundQuotient):
         return blocks
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
-        """Factorise each column's Hessian, A/w + (β − 1)I − βB/g, shifted until definite."""
+        """Factorise each column's Hessian A/w + (β − 1)I − βB/g, made definite."""
         band = self.pair.band
         assert band is not None
         x = x if x.ndim == 2 else x[0]

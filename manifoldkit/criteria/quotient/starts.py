@@ -1,11 +1,13 @@
-"""Further starts for the problems whose first maximum may be a local one.
+"""Starts for the dense quotient, in A's eigenbasis.
 
-The thresholds were set on measured channels and on nearly commuting pairs. They let
-through nearly every miss there, and few of the problems that have a single maximum.
+Further starts go to the problems whose first maximum may be a local one. Their
+thresholds were set on measured channels and on nearly commuting pairs: they let through
+nearly every miss there, and few of the problems that have a single maximum.
 """
 
 from manifoldkit.arrays import (
     Array,
+    adjoint,
     any_true,
     namespace,
     rows_where,
@@ -13,9 +15,24 @@ from manifoldkit.arrays import (
     tree_map,
 )
 from manifoldkit.criteria.quotient.spectra import Spectra, pencil
-from manifoldkit.linalg import diagonal
+from manifoldkit.linalg import diagonal, eigh, inverse, orthonormal_basis
 
 SWAPS = 5
+
+
+def sharpened(a: Array, b: Array, beta: float, x: Array) -> Array:
+    """Improve orthonormal columns by two steps of inverse iteration.
+
+    They solve βBx(xᴴBx)⁻¹ = Ax(xᴴAx)⁻¹ + (β − 1)x for the x on the right. That damps
+    the parts along A's large eigenvalues, at a fraction of a solver step's cost.
+    """
+    w, turn = eigh(adjoint(x) @ (a * x))
+    x = x @ turn
+    factors = beta / (a / w[..., None, :] + (beta - 1))
+    for _ in range(2):
+        bx = b @ x
+        x = factors * (bx @ inverse(adjoint(x) @ bx))
+    return orthonormal_basis(x)
 
 
 def tilted(
