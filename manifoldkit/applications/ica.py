@@ -12,11 +12,14 @@ from manifoldkit.criteria.signals import NonGaussianity, contrasts
 from manifoldkit.manifolds import ComplexStiefel, Stiefel
 from manifoldkit.result import Result
 from manifoldkit.solver import maximize
+from manifoldkit.steppers import LBFGS, RetractionStepper
 from manifoldkit.stopping import GradientTolerance, MaxIterations
 
 # From this many numbers on, a first solve on some of the samples pays.
 THINNING_ENTRIES = 200_000
 _ROUGHLY = GradientTolerance(0.02) | MaxIterations(50)
+# The preconditioner is nearly the inverse Hessian, and old steps would mislead.
+_STEPPER = RetractionStepper(LBFGS(memory=1))
 
 
 @attrs.frozen(eq=False)
@@ -70,13 +73,18 @@ def independent_components(
         )
     frames = (ComplexStiefel if is_complex(criterion.white) else Stiefel)(n, p)
     searched = criterion
+    options.setdefault("stepper", _STEPPER)
     if options.get("stopping") is None:
-        options["stopping"] = GradientTolerance(min(0.1 * math.sqrt(n / count), 2e-3))
+        # Only turns among the p outputs are probed for saddles, so fewer go further.
+        tolerance = min(0.1 * math.sqrt(n / count), 2e-3) * (1 if p == n else 0.01)
+        options["stopping"] = GradientTolerance(tolerance)
         searched = criterion.in_single_precision()
     few = max(2000, 100 * n)
     if n * count >= THINNING_ENTRIES and count >= 3 * few:
         rough = rough_options(options, _ROUGHLY)
-        options["x0"] = maximize(searched.thinned(few), frames, **rough).x
+        options["x0"] = maximize(
+            searched.thinned(few), frames, stepper=_STEPPER, **rough
+        ).x
     result = maximize(searched, frames, **options)
     x = convert_like(result.x, criterion.white)
     if x.dtype != result.x.dtype:

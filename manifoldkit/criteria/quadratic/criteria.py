@@ -53,7 +53,7 @@ class SubspaceCriterion(Pencil):
         return filled(theta, 1)
 
     def eigenpairs(self, x: Array) -> tuple[Array, Array]:
-        """Return the ascending Ritz values in the span of `x`, and vectors with yᴴBy = I."""
+        """Return the ascending Ritz values in `x`'s span, and vectors with yᴴBy = I."""
         x = self.columns(x)
         return self.ritz(x, *self.products(x))[0][:2]
 

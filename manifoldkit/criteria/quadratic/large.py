@@ -42,7 +42,7 @@ def krylov_start(
     rounds = max(1, min(KRYLOV_COLUMNS, KRYLOV_ENTRIES // n, n // 2) // width)
     basis = np.empty((n, rounds * width), dtype, order="F")
     projected = np.zeros((rounds * width,) * 2, dtype)
-    block, check = _random_block(n, width, dtype), 4
+    block, check = random_block(n, width, dtype), 4
     aim = max(1e-8, 30 * np.finfo(dtype).eps)
     for done in range(1, rounds + 1):
         size = done * width
@@ -120,7 +120,7 @@ class Resolvents:
         sign, n = 1 if top else -1, self.matrix.shape[0]
         double = np.result_type(self.dtype, float)
         edge, factor = self._edge(sign)
-        block = _random_block(n, self.p + GUARDS, double)
+        block = random_block(n, self.p + GUARDS, double)
         for _ in range(6):
             block = np.linalg.qr(self.band.solve(factor, self.metric @ block))[0]
         grams = (_coefficients(block, m @ block) for m in (self.matrix, self.metric))
@@ -162,7 +162,8 @@ class Resolvents:
         return Band.cholesky(np.float64(sign * shift) * b - sign * a)
 
 
-def _random_block(n: int, width: int, dtype: np.dtype) -> np.ndarray:
+def random_block(n: int, width: int, dtype: np.dtype) -> np.ndarray:
+    """Return at most n fixed Gaussian columns."""
     return gaussian(0, (n, min(width, n)), dtype.kind == "c").astype(dtype)
 
 

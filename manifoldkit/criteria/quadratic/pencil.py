@@ -20,7 +20,7 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.criteria.base import Criterion, batched
 from manifoldkit.criteria.quadratic import dense, large
-from manifoldkit.criteria.soundness import data_faults
+from manifoldkit.criteria.soundness import data_faults, require
 from manifoldkit.linalg import hermitian_part
 from manifoldkit.manifolds.base import Manifold, gaussian
 from manifoldkit.operators import as_matrix, multiply
@@ -116,7 +116,12 @@ class Pencil(Criterion):
             else self._large(matrix, metric, p, model)
         )
         probes = convert_like(gaussian(0, (n, 2), False), model, manifold.is_complex)
-        sizes = _sizes(probes, *bound.products(probes))
+        images = bound.products(probes)
+        if not exact:
+            require(
+                real_inner(probes, images[1]) > 0, "metric is not positive definite"
+            )
+        sizes = _sizes(probes, *images)
         return bound.replace(sizes=sizes, vectors=len(shape) == 1), manifold
 
     def _decomposed(self, matrix: Array, metric: Array | None) -> "Pencil":
@@ -154,6 +159,10 @@ class Pencil(Criterion):
             return self.arrange(manifold, *self.resolvents.at(maximize)[2:])
         if values is None:
             dtype = convert_like(self.sizes, self.sizes, manifold.is_complex).dtype
+            if self.metric is not None:
+                # Without B⁻¹ there is no Krylov space to search.
+                x = large.random_block(manifold.shape[0], p, dtype)
+                return self.arrange(manifold, *self.ritz(x, *self.products(x))[0][:2])
             values, vectors, good = large.krylov_start(self.matrix, p, maximize, dtype)
             if good or not is_array(self.matrix):
                 return self.arrange(manifold, values, vectors)

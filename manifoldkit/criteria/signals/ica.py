@@ -1,6 +1,7 @@
 """Independent component analysis, as the search for the least Gaussian outputs."""
 
 import math
+from functools import lru_cache
 from typing import Any, Self
 
 import attrs
@@ -10,11 +11,14 @@ from manifoldkit.arrays import (
     Array,
     Tree,
     adjoint,
+    any_true,
     as_floating,
     convert_like,
     epsilon,
     is_complex,
     namespace,
+    rows_where,
+    take,
 )
 from manifoldkit.criteria.base import Criterion, Evaluation, Restriction, batched
 from manifoldkit.criteria.signals import contrasts
@@ -26,7 +30,7 @@ from manifoldkit.criteria.signals.whitening import (
 )
 from manifoldkit.criteria.soundness import require
 from manifoldkit.linalg import eigh
-from manifoldkit.manifolds.base import Manifold
+from manifoldkit.manifolds.base import Manifold, gaussian
 from manifoldkit.manifolds.groups import SpecialOrthogonal
 from manifoldkit.manifolds.hypersphere import Hypersphere
 from manifoldkit.manifolds.matrices import from_spectrum
@@ -224,6 +228,31 @@ class NonGaussianity(Whitened):
             return manifold.nearest_point(x)
         return x[..., 0] if self.vectors else x
 
+    def further_starts(
+        self, manifold: Manifold, maximize: bool, x: Array, value: Array
+    ) -> tuple[Array, Array] | None:
+        """Turn by 45° each pair of outputs that rests on a saddle between two sources.
+
+        The Hessian is nearly diagonal in such turns, so one small turn of all the pairs
+        at once shows which of them gain by it.
+        """
+        if self.vectors or x.shape[-1] == 1 or not maximize:
+            return None
+        xp, size = namespace(x), 0.25 / x.shape[-1] ** 0.5
+        turn = convert_like(_unit_turns(x.shape[-1], manifold.is_complex), x)
+        near = manifold.retract(x, x @ (size * turn))
+        _, gradient, (curvature, _) = self.evaluate(near)
+        inside = adjoint(near) @ gradient
+        gain = xp.real((inside - adjoint(inside)) * conjugate(turn)) / size
+        clear = curvature + 20 * self._magnitude(0.0)
+        saddles = gain > 0.2 * (clear[..., :, None] + clear[..., None, :])
+        stuck = xp.any(saddles, axis=(-2, -1))
+        if not any_true(stuck):
+            return None
+        x = manifold.retract(x, x @ xp.where(saddles, turn, 0.0))
+        rows = rows_where(xp.reshape(stuck, (-1,)))
+        return rows, take(xp.reshape(x, (-1, *x.shape[-2:])), rows)
+
     def gradient_scale(self, x: Array, value: Array) -> Array:
         return value * (4 / self._columns(x).shape[-1] ** 0.5)
 
@@ -252,6 +281,13 @@ def _blocks(count: int, x: Array) -> list[slice]:
     width = max(512, BLOCK_BYTES // max(size, 1)) if on_cpu else count
     width = math.ceil(count / max(1, round(count / width)))
     return [slice(i, min(i + width, count)) for i in range(0, count, width)]
+
+
+@lru_cache(maxsize=8)
+def _unit_turns(p: int, complex_valued: bool) -> np.ndarray:
+    """Return a skew-Hermitian matrix of random signs or phases, with a zero diagonal."""
+    upper = np.triu(np.sign(gaussian(0, (p, p), complex_valued)), 1)
+    return upper - adjoint(upper)
 
 
 def _pseudo_covariance(white: Array, contrast: str) -> Array | None:

@@ -17,7 +17,7 @@ def pad(x: Array, length: int) -> Array:
 
 
 def cut_frames(signal: Array, taps: int) -> Array:
-    """Return the frames `(..., T // L, 2L)` of signals `(..., T)`, the last filled with 0."""
+    """Return the frames `(..., T // L, 2L)` of signals `(..., T)`, padded with 0."""
     xp, count = namespace(signal), signal.shape[-1] // taps
     halves = xp.reshape(
         pad(signal, (count + 1) * taps), (*signal.shape[:-1], count + 1, taps)

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.decomposition import PCA
+
+import manifoldkit as mk
+
+
+@pytest.mark.parametrize("shape", [(200, 6), (400, 170), (30, 1100)])
+def test_principal_components_are_scikit_learns(shape):
+    rng = np.random.default_rng(0)
+    samples = 100 + rng.normal(size=shape) / np.arange(1, shape[1] + 1)
+    ours, theirs = (
+        mk.principal_components(samples, 3),
+        PCA(3, svd_solver="full").fit(samples),
+    )
+    assert ours.result.converged
+    assert_allclose(ours.values, theirs.explained_variance_, rtol=1e-9)
+    assert_allclose(abs(theirs.components_ @ ours.vectors), np.eye(3), atol=1e-6)
+
+
+@pytest.mark.parametrize("batch", [(), (4,), (2, 3), (0,)])
+def test_complex_minor_components_have_the_stated_variances(batch):
+    rng = np.random.default_rng(0)
+    samples = rng.normal(size=(*batch, 50, 8)).view(complex)
+    pairs = mk.minor_components(samples, 2)
+    centred = samples - samples.mean(axis=-2, keepdims=True)
+    assert_allclose(pairs.values, np.linalg.svdvals(centred)[..., :-3:-1] ** 2 / 49)
+    assert_allclose(
+        pairs.values, np.var(samples @ pairs.vectors.conj(), axis=-2, ddof=1)
+    )
+
+
+def test_a_singular_covariance_has_a_minor_component_of_no_variance():
+    samples = np.random.default_rng(0).normal(size=(100, 2)) @ [[1, 0, 1], [0, 1, 1]]
+    pairs = mk.minor_components(samples)
+    assert pairs.result.converged
+    assert 0 <= pairs.values[0] < 1e-14
+    assert_allclose(abs(pairs.vectors[:, 0]), 3**-0.5)
+    assert_allclose(mk.principal_components(np.ones((9, 3)), 2).values, 0)
+
+
+def test_bad_samples():
+    samples = np.random.default_rng(0).normal(size=(3, 20, 4))
+    samples[1, 2, 3] = np.nan
+    for bad, p, message in (
+        (samples[1], 1, "finite"),
+        (samples[0, :1], 1, "too few samples"),
+        (samples[0, 0], 1, "too few samples"),
+        (samples[0], 5, "p must be at most"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            mk.principal_components(bad, p)
+    pairs = mk.principal_components(samples, 2)
+    assert list(pairs.result.converged) == [True, False, True]
+    assert_allclose(pairs.values[2], mk.principal_components(samples[2], 2).values)
+
+
+@pytest.mark.parametrize("library", ["array_api_strict", "torch"])
+def test_other_array_libraries(library):
+    xp = pytest.importorskip(library)
+    samples = np.random.default_rng(0).normal(size=(2, 30, 4)).astype(np.float32)
+    values = mk.principal_components(xp.asarray(samples), 2).values
+    assert values.dtype == xp.float32
+    assert_allclose(
+        np.from_dlpack(values), mk.principal_components(samples, 2).values, rtol=1e-5
+    )
