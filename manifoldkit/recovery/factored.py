@@ -4,6 +4,9 @@ With X = L·Rᴴ and x = [L; R], the least ‖x‖²/2 is ‖X‖_*. So a hypers
 onto the matrices of rank at most k in a ball of the nuclear norm.
 """
 
+import math
+from typing import NamedTuple
+
 import attrs
 import numpy as np
 
@@ -16,6 +19,14 @@ from manifoldkit.recovery.subproblem import Subproblem
 from manifoldkit.stopping import Progress
 
 
+class _Shared(NamedTuple):
+    # The singular values, if the columns are orthogonal, over the level.
+    stiffness: Array
+    scale: float
+    # The largest gradient of a column that matters, relative to that column.
+    error: float
+
+
 @attrs.frozen(eq=False)
 class FactoredFit(Criterion):
     """The subproblem's value at the best multiple of L·Rᴴ.
@@ -23,41 +34,50 @@ class FactoredFit(Criterion):
     Attributes:
         accuracy: How nearly G = A*(residual) / level must map each right singular
             vector of X to its left one, and back.
+        soft: Columns [u; v]/√2, for the leading singular pairs of a recent G.
+        bends: One minus their singular values, or zero.
     """
 
     products: FactorProducts
     measurements: Measurements
     problem: Subproblem
     accuracy: float
+    soft: Array
+    bends: Array
 
     def evaluate(self, x: Array) -> Evaluation:
         rows = self.measurements.shape[0]
         left, right = x[:rows], x[rows:]
-        sizes = np.vecdot(x, x, axis=0).real / 2
+        sizes = np.vecdot(x, x, axis=0).real
         image = self.products.apply(left, right)
-        best = self.problem.best_multiple(image, float(sizes.sum()))
+        best = self.problem.best_multiple(image, float(sizes.sum()) / 2)
         back = self.products.adjoint(best.residual)
         pull = np.concatenate([back @ right, adjoint_product(back, left)])
-        gradient = best.scale * x - (best.scale / best.level) * pull
-        shared = best.scale * sizes, best.scale, best.level
-        return Evaluation(np.float64(best.value), gradient, shared)
+        gap = x - pull / best.level
+        errors = np.vecdot(gap, gap, axis=0).real / (sizes + self.accuracy * best.level)
+        stiffness = sizes * (best.scale / (2 * best.level))
+        shared = _Shared(stiffness, best.scale or 1.0, math.sqrt(errors.max()))
+        return Evaluation(np.float64(best.value), best.scale * gap, shared)
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
-        # A column is as stiff as its singular value, plus the bend of the norm itself.
-        values, scale, level = shared
-        stiffness = self.measurements.curvature * values + 0.5 * level
-        return (0.55 * level / (scale or 1)) / stiffness
+        """Invert a model of the Hessian: the data's stiffness plus the norm's bend.
+
+        Along [u; v] the bend is 1 − σ, which is about one in general. It vanishes along
+        the soft pairs, and there a small column would otherwise barely move.
+        """
+        stiffness, scale, error = shared
+        mean = self.measurements.mean_curvature * stiffness
+        usual = (0.6 / scale) / (self.measurements.curvature * stiffness + 0.8)
+        soft = (0.5 / scale) / (self.bends[:, None] + (mean + (error + 0.02)))
+        return usual, np.maximum(soft - (0.6 / scale) / (mean + 0.8), 0)
 
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
-        return v * preconditioner
+        usual, extra = preconditioner
+        return v * usual + self.soft @ (extra * adjoint_product(self.soft, v))
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
         return np.sqrt(2 * value)
 
     def solved(self, progress: Progress) -> bool:
-        """Tell whether every column that matters meets the accuracy."""
-        gradient = progress.point.gradient
-        values, scale, level = progress.point.shared
-        errors = np.vecdot(gradient, gradient, axis=0).real
-        allowed = 2 * scale * self.accuracy**2 * (values + self.accuracy * level)
-        return progress.iteration > 0 and bool((errors <= allowed).all())
+        """Tell whether the accuracy is met, after at least one step."""
+        return progress.iteration > 0 and progress.point.shared.error <= self.accuracy

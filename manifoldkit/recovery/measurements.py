@@ -33,6 +33,7 @@ class Measurements(ABC):
         map: The operator, or None if it only picks entries.
         curvature: About ‖A(X)‖² / ‖X‖² for an X confined to one row or one column:
             a number, or a column with an entry for each row and then each column.
+        mean_curvature: Its mean.
     """
 
     shape: tuple[int, int]
@@ -40,6 +41,7 @@ class Measurements(ABC):
     dtype: np.dtype
     map: LinearMap | None = None
     curvature: Any = 1.0
+    mean_curvature: float = 1.0
 
     @abstractmethod
     def apply(self, left: Array, right: Array) -> Array:
@@ -93,6 +95,7 @@ class KnownEntries(Measurements):
         self.share = self.count / (height * width)
         shares = np.maximum(in_row, 1) / width, np.maximum(in_column, 1) / height
         self.curvature = np.concatenate(shares)[:, None]
+        self.mean_curvature = float(self.curvature.mean())
 
     def apply(self, left: Array, right: Array) -> Array:
         if self.share < _DENSE_PRODUCT_SHARE:

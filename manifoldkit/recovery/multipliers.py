@@ -127,7 +127,7 @@ def _candidates(model: Model, constraint: Constraint) -> Iterator[Candidate]:
     if peak <= 1e-14:
         yield Candidate(point, y, np.inf, stuck=True)
         return
-    mu, floor = 0.3 * peak * (1 - epsilon), 0.01 * peak
+    mu, floor = 0.25 * peak * (1 - epsilon), 0.01 * peak
     multiplier = np.zeros_like(y)
     accuracy, excesses = 0.1, [np.inf] * 4
     defects: list[float] = []
@@ -154,7 +154,7 @@ def _candidates(model: Model, constraint: Constraint) -> Iterator[Candidate]:
         # Far from dual feasibility, the full shift would overshoot.
         multiplier = w / max(level, survey.dual_norm / 1.5)
         if violation < 0.5:  # otherwise the rank or the support must grow first
-            if mu < 0.5 * level:  # ε sets the level now, so μ may vanish
+            if mu < 0.8 * level:  # ε holds the level up now, so μ may vanish
                 mu = max(0.05 * mu, 1e-9 * level)
             elif mu > floor:
                 mu = max(0.1 * mu, floor)

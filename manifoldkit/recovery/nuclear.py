@@ -90,7 +90,6 @@ class NuclearModel(Model):
     def __init__(self, measurements: Measurements) -> None:
         self.measurements = measurements
         self.map = measurements.map
-        self.curvature = float(np.mean(measurements.curvature))
 
     def zero(self) -> Point:
         dtype = self.measurements.dtype
@@ -111,11 +110,21 @@ class NuclearModel(Model):
             level = min(
                 problem.best_multiple(point.image, 0).level, 0.9 * spectrum.norm
             )
-        x = self._resized(point, spectrum, level)
-        products = self.measurements.near(point, w, back)
+        # The singular pairs of X, then those that might join them.
+        outside = np.concatenate([spectrum.left, spectrum.right])
+        pairs = np.concatenate([np.concatenate(point.frame), outside], axis=1)
+        pulls = np.concatenate([spectrum.diagonal, spectrum.values])
+        x = self._resized(point.values, pairs, pulls - level)
         if x.size == 0:
             return point, False
-        fit = FactoredFit(products, self.measurements, problem, accuracy)
+        fit = FactoredFit(
+            self.measurements.near(point, w, back),
+            self.measurements,
+            problem,
+            accuracy,
+            soft=pairs / np.sqrt(2),
+            bends=np.maximum(1 - pulls / level, 0),
+        )
         x, exhausted = fit_factors(fit, x, inner(x, x), fit.solved, _MOST_STEPS)
         point = self._balanced(x)
         best = problem.best_multiple(point.image, point.norm)
@@ -139,15 +148,14 @@ class NuclearModel(Model):
         )
         return Candidate(point, w, self.survey(point, w, 1.0, proof=True).dual_norm)
 
-    def _resized(self, point: Point, spectrum: Spectrum, level: float) -> Array:
+    def _resized(self, values: Array, pairs: Array, pulls: Array) -> Array:
         """Return [L; R] with the columns that a proximal gradient step would leave."""
-        kept = point.values + (spectrum.diagonal - level) / self.curvature > 0
-        kept[:1] = True
-        added = spectrum.values > level
-        sizes = (spectrum.values[added] - level) / self.curvature
-        old = np.concatenate(point.frame)[:, kept] * np.sqrt(point.values[kept])
-        new = np.concatenate([spectrum.left, spectrum.right])[:, added] * np.sqrt(sizes)
-        return np.concatenate([old, new], axis=1)
+        sizes = pulls / self.measurements.mean_curvature
+        kept = sizes > 0
+        kept[: values.size] = values + sizes[: values.size] > 0
+        kept[: min(values.size, 1)] = True
+        sizes[: values.size] = values
+        return pairs[:, kept] * np.sqrt(sizes[kept])
 
     def _balanced(self, x: Array) -> Point:
         """Return the singular value decomposition of L·Rᴴ."""

@@ -6,6 +6,7 @@ iterations would underestimate them. So three blocks are measured exactly throug
 products, and only the last, which has no such cluster, iteratively when it is large.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ def examine(
 ) -> Spectrum:
     """Bound ‖matrix‖₂, and find up to `count` singular triplets outside (u, v).
 
-    Triplets below `level` may be left out. Without `proof` the norm of a large matrix
+    Triplets well below `level` may be left out. Without `proof` the norm of a large matrix
     is only an estimate.
     """
     if matrix.shape[0] < matrix.shape[1]:
@@ -62,24 +63,19 @@ def examine(
     else:
         tail, right = _tail_by_lanczos(matrix, backward, v, count, proof)
 
-    blocks = [
-        [_two_norm(core), _two_norm(backward - v @ core.conj().T)],
-        [_two_norm(forward - u @ core), tail],
-    ]
+    thin = core, backward - v @ core.conj().T, forward - u @ core
+    squares = np.linalg.eigvalsh([block.conj().T @ block for block in thin])
+    a, b, c = np.sqrt(squares.max(axis=1, initial=0)).tolist()
+    # The norm of the 2 × 2 matrix of the blocks' norms.
+    norm = (math.hypot(a + tail, b - c) + math.hypot(a - tail, b + c)) / 2
     left = _outside(u, matrix @ right)
     values = np.linalg.norm(left, axis=0)
     left /= np.maximum(values, 1e-300)
-    norm = _two_norm(np.array(blocks))
     return Spectrum(norm, core.diagonal().real, left, values, right)
 
 
 def _outside(basis: Array, vectors: Array) -> Array:
     return vectors - basis @ (basis.conj().T @ vectors)
-
-
-def _two_norm(thin: Array) -> float:
-    top = np.linalg.eigvalsh(thin.conj().T @ thin).max(initial=0)
-    return float(np.sqrt(top))
 
 
 def _tail_by_gram(
@@ -91,8 +87,8 @@ def _tail_by_gram(
         gram = gram.toarray()
     gram = _outside(v, _outside(v, gram - backward @ backward.conj().T).conj().T)
     side = len(gram)
-    # A Cholesky factor proves that nothing reaches the level, at a tenth of the cost.
-    ceiling = 0.999 * level
+    # A Cholesky factor proves that nothing is near the level, at a tenth of the cost.
+    ceiling = 0.8 * level
     potrf = scipy.linalg.get_lapack_funcs("potrf", (gram,))
     if potrf(ceiling**2 * np.eye(side) - gram, clean=False)[1] == 0:
         return ceiling, v[:, :0]
