@@ -173,10 +173,10 @@ def spread(factor: Array, x: Array) -> Array:
 
 def scale(factor: Array, v: Tree) -> Tree:
     """Multiply each problem's `v` by its own number, or all by one."""
-    if isinstance(factor, float) or factor.ndim == 0:
-        return factor * v
     if isinstance(v, tuple):
         return tree_map(lambda part: scale(factor, part), v)
+    if isinstance(factor, float) or factor.ndim == 0:
+        return factor * v
     return spread(factor, v) * v
 
 

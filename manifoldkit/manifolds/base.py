@@ -129,9 +129,13 @@ class Manifold(abc.ABC):
     def intrinsic(self) -> "Manifold":
         """Return the same geometry with tangents in the coordinates quickest to use.
 
-        The solver works on it, unless the criterion itself handles tangents.
+        The solver works on it, unless the criterion itself returns tangents.
         """
         return self
+
+    def embed(self, x: Array, v: Array) -> Array:
+        """Return the ambient velocity that the tangent `v` stands for."""
+        return v
 
     def batch_shape(self, x: Array) -> Shape:
         """Return the batch axes of the points `x`."""

@@ -93,9 +93,11 @@ class Hypersphere(EmbeddedManifold):
         heading = self.project(x, self.project(x, chord))
         opposite = ~near & (self.norm(x, heading) <= self.radius * epsilon(x) ** 1.5)
         if any_true(opposite):
-            # Every direction leads to the antipode, so any fixed one will do.
-            fixed = convert_like(gaussian(0, self.shape, self.is_complex), x)
-            heading = select(opposite, self.project(x, fixed + 0 * x), heading)
+            # Every direction leads to the antipode. Of two fixed ones, x may be only one.
+            fixed = convert_like(gaussian(0, (2, *self.shape), self.is_complex), x)
+            u, v = (self.project(x, fixed[i, ...] + 0 * x) for i in range(2))
+            longer = select(self.norm(x, u) > self.norm(x, v), u, v)
+            heading = select(opposite, longer, heading)
         return scale(ratio(self.distance(x, y), self.norm(x, heading)), heading)
 
     def _normalize(self, x: Array) -> Array:

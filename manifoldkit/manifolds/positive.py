@@ -57,7 +57,7 @@ class _Cone(Manifold):
         return scale(1 + 0 * linalg.log_determinant(x), x)
 
     def length_scale(self, x: Array) -> Array:
-        return filled(namespace(x).real(x[..., 0, 0])[()], math.sqrt(self.n))
+        return filled(namespace(x).max(linalg.diagonal(x), axis=-1), math.sqrt(self.n))
 
 
 class _AmbientCone(_Cone):
@@ -113,6 +113,17 @@ class _WhitenedCone(_Cone):
 
     def convert_gradient(self, x: Array, gradient: Array) -> Array:
         return _congruence(adjoint(linalg.cholesky(x)), gradient)
+
+    def embed(self, x: Array, v: Array) -> Array:
+        return _congruence(linalg.cholesky(x), v)
+
+    def convert_hessian(
+        self, x: Array, gradient: Array, product: Array, v: Array
+    ) -> Array:
+        root = adjoint(linalg.cholesky(x))
+        return _congruence(root, product) + hermitian_part(
+            v @ _congruence(root, gradient)
+        )
 
     def exp(self, x: Array, v: Array) -> Array:
         return _flow(linalg.cholesky(x), v, 1.0)[0]

@@ -111,6 +111,9 @@ class Product(Manifold):
     def intrinsic(self) -> Manifold:
         return Product(*(factor.intrinsic() for factor in self.factors))
 
+    def embed(self, x: Array, v: Array) -> Array:
+        return self._each("embed", x, v)
+
     def batch_shape(self, x: Array) -> Shape:
         return self.factors[0].batch_shape(x[0])
 
