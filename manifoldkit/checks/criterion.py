@@ -131,6 +131,12 @@ class _Case:
     def along(self, v: Array, t: float) -> Point:
         return self.problem.evaluate(self.problem.manifold.retract(self.point.x, t * v))
 
+    def convert(self, gradient: Tree) -> Array:
+        """Return one of the criterion's gradients as a tangent at the point."""
+        if self.problem.criterion.riemannian:
+            return self.problem.manifold.project(self.point.x, gradient)
+        return self.problem.manifold.convert_gradient(self.point.x, gradient)
+
     def reach(self, point: Point) -> np.ndarray:
         """Return the size of the terms that make up each value."""
         gradient, x = self.rows(point.euclidean_gradient), self.rows(point.x)
@@ -220,7 +226,7 @@ def _gradient(case: _Case) -> Measurement:
     tangents[0] = tangents[0] + min(1, 10 / case.rows(x).shape[1] ** 0.5) * steep
 
     def slopes(gradient: Tree) -> np.ndarray:
-        converted = manifold.convert_gradient(x, gradient)
+        converted = case.convert(gradient)
         return case.rows([manifold.inner(x, converted, v) for v in tangents])
 
     derivative = differentiate(
@@ -240,7 +246,7 @@ def _value(case: _Case) -> float:
 
 @_FURTHER.add(
     "Hessian",
-    "the Hessian product is not the derivative of the Euclidean gradient along v: a "
+    "the Hessian product is not the derivative of the gradient along v: a "
     "term or a conjugate may be missing",
     DERIVATIVE,
 )
@@ -251,14 +257,23 @@ def _hessian(case: _Case) -> Measurement:
     if case.gap(criterion.hessian(point.x, v), product) > epsilon(v) ** DERIVATIVE:
         return Measurement(math.inf, "the Hessian differs without the shared work")
 
-    def tangential(ambient: Tree) -> np.ndarray:
-        return case.rows(manifold.convert_gradient(point.x, ambient))
+    # Only geodesics tell how a metric of its own compares gradients at two points.
+    intrinsic = criterion.riemannian and not manifold.embedded
 
-    derivative = differentiate(
-        lambda t: tangential(case.along(v, t).euclidean_gradient), epsilon(v)
-    )
+    def predict(image: Tree) -> np.ndarray:
+        if intrinsic:
+            return case.rows(manifold.inner(point.x, case.convert(image), v))
+        return case.rows(case.convert(image))
+
+    def measure(t: float) -> np.ndarray:
+        if not intrinsic:
+            return predict(case.along(v, t).euclidean_gradient)
+        y, velocity = manifold.geodesic(point.x, v, t)
+        return case.rows(manifold.inner(y, case.problem.evaluate(y).gradient, velocity))
+
+    derivative = differentiate(measure, epsilon(v))
     floor = epsilon(v) ** 0.2 * size(case.rows((point.euclidean_gradient, product)))
-    return judge("Hessian", derivative, product, tangential, floor, epsilon(v))
+    return judge("Hessian", derivative, product, predict, floor, epsilon(v))
 
 
 @_FURTHER.add("restriction", "the restriction must take θ of shape (*grid, *batch)")

@@ -47,13 +47,16 @@ def check_manifold(manifold: Manifold, *, rng: Seed = 0, dtype: Any = float) -> 
     "random_point(rng, batch) must draw finite points of shape (*batch, *shape) from "
     "`rng` alone",
 )
-def _random_points(site: Site) -> float:
+def _random_points(site: Site) -> float | Measurement:
     first, second = (
         site.manifold.random_point(np.random.default_rng(1), (2, 3)) for _ in range(2)
     )
     shapes = [(2, 3, *leaf.shape) for leaf in leaves(site.x)]
     if [leaf.shape for leaf in leaves(first)] != shapes:
         return math.inf
+    if not all(np.isfinite(leaf).all() for leaf in leaves((first, site.x))):
+        cause = "random points are not finite; a norm may lack its conjugate"
+        return Measurement(math.inf, cause)
     return gap(first, second)
 
 

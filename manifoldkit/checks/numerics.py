@@ -9,11 +9,13 @@ import numpy as np
 from manifoldkit.arrays import (
     Array,
     Tree,
+    ambient_norm,
     convert_like,
     is_array,
     is_complex,
     ratio,
     scale,
+    select,
     to_numpy,
     tree_map,
 )
@@ -40,6 +42,7 @@ def size(rows: np.ndarray) -> np.ndarray:
     return np.hypot.reduce(np.abs(rows), axis=-1, initial=0.0)
 
 
+@np.errstate(all="ignore")
 def relative(error: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Divide, with 0/0 = 0, and infinity in place of NaN."""
     share = np.where(error == 0, 0.0, error / reference)
@@ -78,7 +81,10 @@ def random_tangent(
     """Draw a tangent, with the length that `with_length` gives."""
     # As a gradient, the noise is spread evenly in the manifold's own metric.
     v = manifold.convert_gradient(x, random_ambient(x, rng))
-    return with_length(manifold, x, manifold.project(x, v), share)
+    tangent, ndim = manifold.project(x, v), len(manifold.batch_shape(x))
+    # On a manifold of isolated points only rounding is left, which must not be scaled up.
+    genuine = ambient_norm(tangent, ndim) > 0.01 * ambient_norm(v, ndim)
+    return with_length(manifold, x, select(genuine, tangent, 0 * tangent), share)
 
 
 class Derivative(NamedTuple):

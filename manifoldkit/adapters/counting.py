@@ -1,0 +1,107 @@
+"""Stand-ins for a criterion and for a Pymanopt problem, which count every call."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymanopt
+
+from manifoldkit.adapters.imported_problem import is_users
+from manifoldkit.arrays import Array, Tree
+from manifoldkit.criteria.base import Criterion, Evaluation, Restriction
+from manifoldkit.manifolds.base import Manifold
+
+
+class Tally:
+    """The calls of one run, and for each value the calls and seconds that led to it."""
+
+    def __init__(self) -> None:
+        self.values = self.gradients = self.hessians = 0
+        self.trace: list[tuple[int, float, Any]] = []
+        self.started = time.perf_counter()
+
+    def note(self, value: Any) -> Any:
+        """Count a value, and return it."""
+        self.values += 1
+        self._record(value, time.perf_counter())
+        return value
+
+    def look(self, function: Callable[[Array], Array], x: Array) -> None:
+        """Trace a value that the solver did not ask for, off the count and the clock."""
+        now = time.perf_counter()
+        self._record(function(x), now)
+        self.started += time.perf_counter() - now
+
+    def _record(self, value: Any, now: float) -> None:
+        calls = self.values + self.gradients + self.hessians
+        self.trace.append((calls, now - self.started, value))
+
+
+@Criterion.register
+class CountedCriterion:
+    """Passes everything on to a criterion of one problem."""
+
+    def __init__(self, criterion: Criterion, tally: Tally) -> None:
+        self._criterion, self._tally = criterion, tally
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = self.__dict__[name] = getattr(self._criterion, name)
+        return attribute
+
+    def bind(self, manifold: Manifold) -> tuple["CountedCriterion", Manifold]:
+        bound, manifold = self._criterion.bind(manifold)
+        return CountedCriterion(bound, self._tally), manifold
+
+    def evaluate(self, x: Array) -> Evaluation:
+        evaluation = self._criterion.evaluate(x)
+        self._tally.gradients += 1
+        self._tally.note(evaluation[0])
+        return evaluation
+
+    def value(self, x: Array) -> Array:
+        if not self._criterion.offers("value"):
+            return self.evaluate(x)[0]
+        return self._tally.note(self._criterion.value(x))
+
+    def gradient_alone(self, x: Array) -> Array:
+        self._tally.gradients += 1
+        gradient = self._criterion.gradient_alone(x)
+        self._tally.look(self._criterion.value, x)
+        return gradient
+
+    def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
+        self._tally.hessians += 1
+        return self._criterion.hessian(x, v, shared)
+
+    def restrict(self, x: Array, u: Array, shared: Tree = None) -> Restriction:
+        restriction = self._criterion.restrict(x, u, shared)
+
+        def counted(angle: Array) -> tuple[Array, Array]:
+            self._tally.values += math.prod(np.shape(angle))
+            return restriction(angle)
+
+        return counted
+
+
+class CountedProblem:
+    """Has all that Pymanopt's optimisers read from a problem."""
+
+    def __init__(self, problem: pymanopt.Problem, tally: Tally) -> None:
+        self._problem, self._tally = problem, tally
+        self.manifold, self.preconditioner = problem.manifold, problem.preconditioner
+
+    def cost(self, x: Any) -> Any:
+        return self._tally.note(self._problem.cost(x))
+
+    def riemannian_gradient(self, x: Any) -> Any:
+        self._tally.gradients += 1
+        return self._problem.riemannian_gradient(x)
+
+    def riemannian_hessian(self, x: Any, v: Any) -> Any:
+        hessian = self._problem.riemannian_hessian
+        self._tally.hessians += 1
+        # To convert a Euclidean product, Pymanopt calls the gradient again.
+        self._tally.gradients += not is_users(hessian)
+        return hessian(x, v)

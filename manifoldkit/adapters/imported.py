@@ -1,0 +1,201 @@
+"""Any manifold of Pymanopt's, with our interface."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pymanopt.manifolds import Elliptope
+from pymanopt.manifolds.manifold import Manifold as PymanoptManifold
+from pymanopt.manifolds.manifold import RetrAsExpMixin
+
+from manifoldkit.adapters.conventions import as_tree, packed_like, seeded
+from manifoldkit.arrays import (
+    Array,
+    Components,
+    Seed,
+    Shape,
+    Tree,
+    as_floating,
+    first_array,
+    ratio,
+    scale,
+    take,
+    tree_map,
+)
+from manifoldkit.criteria.base import flatten_batch
+from manifoldkit.criteria.calling import blank, one_by_one, outside_domain, stack
+from manifoldkit.manifolds.base import Manifold
+
+_SHORT_ARC = 1e-5
+
+
+class ImportedManifold(Manifold):
+    """Runs the operations of `original`, a Pymanopt manifold, problem by problem.
+
+    Points and tangents keep Pymanopt's arrays, with `Components` for its containers.
+
+    Attributes:
+        ambient_tangents: Whether a tangent is the velocity of the point's own arrays.
+            It is not on the groups and on fixed-rank matrices.
+    """
+
+    def __init__(self, original: PymanoptManifold) -> None:
+        self.original = original
+        with seeded(0):
+            self._point = original.random_point()
+        self._zero = original.zero_vector(self._point)
+        self._ndim = first_array(as_tree(self._point)).ndim
+        self.ambient_tangents = type(original).embedding is PymanoptManifold.embedding
+        self._project, self._transport = original.projection, original.transport
+        if not self.ambient_tangents:
+            self._project = original.to_tangent_space
+        if type(original) is Elliptope:
+            # Its own projection changes tangents, which would ruin L-BFGS's memory.
+            self._project = original.euclidean_to_riemannian_gradient
+            self._transport = lambda x, y, v: self._project(y, v)
+
+    def __repr__(self) -> str:
+        return f"from_pymanopt({self.original})"
+
+    def __reduce__(self) -> tuple:
+        return ImportedManifold, (self.original,)
+
+    @cached_property
+    def shape(self) -> Any:
+        return _shapes(self._point)
+
+    @cached_property
+    def is_complex(self) -> bool:
+        parts = self._point if isinstance(self._point, tuple | list) else [self._point]
+        return any(map(np.iscomplexobj, parts))
+
+    @property
+    def dimension(self) -> int:
+        return int(self.original.dim)
+
+    def batch_shape(self, x: Array) -> Shape:
+        x = first_array(x)
+        return x.shape[: x.ndim - self._ndim]
+
+    def as_ambient(self, x: Any, name: str = "x") -> Array:
+        """Check the shapes, and convert to double precision, in which Pymanopt works."""
+        if not isinstance(self._point, tuple | list):
+            x = np.asarray(super().as_ambient(x, name))
+            return x.astype(np.result_type(x, float), copy=False)
+        if isinstance(x, tuple | list) and len(x) == len(self._point):
+            x = Components(np.asarray(as_floating(a, name)) for a in x)
+            batch = self.batch_shape(x)
+            if _shapes(x) == tuple((*batch, *shape) for shape in self.shape):
+                return tree_map(lambda a: a.astype(np.result_type(a, float)), x)
+        raise ValueError(
+            f"{name} must be a tuple of arrays with the shapes {self.shape}, "
+            "after any batch axes"
+        )
+
+    def random_point(self, rng: Seed, batch: Shape = ()) -> Array:
+        count = math.prod(batch)
+        with seeded(rng):
+            points = [as_tree(self.original.random_point()) for _ in range(count or 1)]
+        return _unflatten(take(stack(points), slice(count)), batch)
+
+    def inner(self, x: Array, u: Array, v: Array) -> Array:
+        def product(x: Any, u: Any, v: Any) -> np.float64:
+            return np.float64(self.original.inner_product(x, u, v).real)
+
+        return self._each(product, math.nan, [x], [u, v])
+
+    def project(self, x: Array, v: Array) -> Array:
+        return self._each(self._project, self._zero, [x], [v])
+
+    def retract(self, x: Array, v: Array) -> Array:
+        # At a fixed rank, any normal part would leave the factors skewed for good.
+        v = v if self.ambient_tangents else self.project(x, v)
+        return self._each(self.original.retraction, self._point, [x], [v])
+
+    def nearest_point(self, x: Array) -> Array:
+        def settle(x: Any) -> Any:
+            return self.original.retraction(x, self.original.zero_vector(x))
+
+        return self._each(settle, self._point, [x], [])
+
+    def transport(self, x: Array, y: Array, v: Array) -> Array:
+        with contextlib.suppress(NotImplementedError):
+            return self._each(self._transport, self._zero, [x, y], [v])
+        # The factor undoes a change of the metric's scale, as on the Poincaré ball.
+        v = self.project(y, v)
+        return scale(ratio(self.norm(x, v), self.norm(y, v)), v)
+
+    def convert_gradient(self, x: Array, gradient: Array) -> Array:
+        convert = self.original.euclidean_to_riemannian_gradient
+        return self._each(convert, self._zero, [x, gradient], [])
+
+    def convert_hessian(
+        self, x: Array, gradient: Array, product: Array, v: Array
+    ) -> Array:
+        if not self.ambient_tangents:
+            return super().convert_hessian(x, gradient, product, v)
+        convert = self.original.euclidean_to_riemannian_hessian
+        return self._each(convert, self._zero, [x, gradient, product], [v])
+
+    def exp(self, x: Array, v: Array) -> Array:
+        if isinstance(self.original, RetrAsExpMixin):
+            raise self._lacks("geodesics; use RetractionStepper")
+        return self._each(self.original.exp, self._point, [x], [v])
+
+    def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        y = self.exp(x, scale(t, v))
+        if not self.ambient_tangents:
+            return y, self.transport(x, y, v)
+        # Pymanopt gives no velocity, and its transports are not parallel.
+        speed = self.norm(x, v)
+        h = ratio(_SHORT_ARC + 0 * speed, speed)
+        chord = self.exp(x, scale(t + h, v)) - self.exp(x, scale(t - h, v))
+        return y, self.project(y, scale(speed / (2 * _SHORT_ARC), chord))
+
+    def log(self, x: Array, y: Array) -> Array:
+        return self._each(self.original.log, self._zero, [x, y], [])
+
+    def distance(self, x: Array, y: Array) -> Array:
+        def distance(x: Any, y: Any) -> np.float64:
+            return np.float64(self.original.dist(x, y))
+
+        return self._each(distance, math.nan, [x, y], [])
+
+    def _each(
+        self, operation: Callable[..., Any], model: Any, points: list, tangents: list
+    ) -> Tree:
+        """Apply an operation to each problem; where it fails, give NaN like `model`."""
+        models = [self._point] * len(points) + [self._zero] * len(tangents)
+
+        def single(*trees: Tree) -> Tree:
+            return as_tree(operation(*map(packed_like, models, trees)))
+
+        def failed(*_: Tree) -> Tree:
+            return np.float64(model) if model is math.nan else blank(as_tree(model))
+
+        batch = self.batch_shape(points[0])
+        if batch:
+            flat = tree_map(
+                lambda a: flatten_batch(a, a.ndim - len(batch), batch),
+                (*points, *tangents),
+            )
+            return _unflatten(one_by_one(single, failed, *flat), batch)
+        try:
+            return single(*points, *tangents)
+        except Exception as error:
+            if not outside_domain(error):
+                raise
+            return failed()
+
+
+def _shapes(point: Any) -> Any:
+    return (
+        tuple(map(_shapes, point)) if isinstance(point, tuple | list) else point.shape
+    )
+
+
+def _unflatten(tree: Tree, batch: Shape) -> Tree:
+    return tree_map(lambda a: a.reshape(*batch, *a.shape[1:]), tree)
