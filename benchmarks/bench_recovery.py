@@ -23,7 +23,7 @@ def least_trace(operators, y):
     x = cvxpy.Variable((operators.shape[2],) * 2, PSD=True)
     upper = np.triu_indices(len(y))
     fits = sum(a @ x @ a.T for a in operators)[upper] == y[upper]
-    cvxpy.Problem(cvxpy.Minimize(cvxpy.trace(x)), [fits]).solve(solver="SCS", eps=1e-7)
+    cvxpy.Problem(cvxpy.Minimize(cvxpy.trace(x)), [fits]).solve(solver="SCS", eps=1e-6)
     return x.value
 
 
@@ -83,6 +83,6 @@ def rows():
     yield expander_row(60, 30, 4, 6)
     yield expander_row(60, 30, 4, 3, noise=0.01)
     for noise in (0, 0.05):
-        yield nuclear_row(dense((60, 60), 3, 1200, noise), eps=1e-6)
-        yield nuclear_row(completion((100, 100), 5, 4000, noise), eps=1e-7)
-        yield nuclear_row(completion((60, 90), 3, 2000, noise, complex), eps=1e-7)
+        yield nuclear_row(dense((60, 60), 3, 1200, noise), eps=1e-5)
+        yield nuclear_row(completion((100, 100), 5, 4000, noise), eps=1e-6)
+        yield nuclear_row(completion((60, 90), 3, 2000, noise, complex), eps=1e-6)

@@ -158,6 +158,8 @@ def _candidates(model: Model, constraint: Constraint) -> Iterator[Candidate]:
                 mu = max(0.05 * mu, 1e-9 * level)
             elif mu > floor:
                 mu = max(0.1 * mu, floor)
+            elif exhausted and excesses[-1] < max(tol, 1e-3 * violation):
+                mu = min(2 * mu, floor)  # the dual side lags, and a small μ hampers it
             elif excesses[-1] > 0.5 * excesses[-2] and not hopeful:
                 mu = max(0.5 * mu, 1e-12 * peak)
 

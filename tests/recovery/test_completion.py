@@ -143,3 +143,16 @@ def test_the_spectral_bound_is_safe_and_tight_in_a_cluster(shape, hidden, dtype,
 def test_bad_input_is_named(given, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         complete_matrix(given)
+
+
+def test_far_too_few_entries_still_reach_the_optimum():
+    """The optimum is degenerate: μ must rise again for the dual vector to converge."""
+    rng = np.random.default_rng(38)
+    (rows, columns), rank = rng.integers(8, 30, 2), rng.integers(1, 5)
+    x = rng.normal(size=(rows, rank)) @ rng.normal(size=(rank, columns))
+    hidden = rng.random(x.shape) > rng.uniform(0.15, 0.45)
+
+    result = complete_matrix(np.where(hidden, np.nan, x))
+
+    assert result.certified
+    assert result.value < norm(x, "nuc")
