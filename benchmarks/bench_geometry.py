@@ -74,8 +74,8 @@ def retrieval(job, samples, labels, dimension):
     kind = mk.ComplexHypersphere if np.iscomplexobj(train) else mk.RealHypersphere
     sphere = kind(train.shape[1], dimension)
 
-    def run(optimizer):
-        peer = peers.Retrieval(mk.RetrievalLoss(train, known), sphere)
+    def run(optimizer, preconditioned=True):
+        peer = peers.Retrieval(mk.RetrievalLoss(train, known), sphere, preconditioned)
         return [peer.solve(optimizer, peer.start, 1e-5 / 0.05)]
 
     axes = np.linalg.svd(train - ours.mean, full_matrices=False)[2][:dimension].conj().T
@@ -84,6 +84,8 @@ def retrieval(job, samples, labels, dimension):
         (train - ours.mean) @ axes, known, (test - ours.mean) @ axes, truth
     )
     note = f"held-out precision at 10: {learnt:.3f}, and PCA's {plain:.3f}"
+    unaided = best_time(lambda: run(peers.CG, False))[0] / seconds
+    note += f"; {unaided:.1f}x if the peer is not lent our preconditioner"
     value = ours.result.value
     return against_pymanopt(job, seconds, value, run, [peers.CG], slack=1e-4, note=note)
 

@@ -130,21 +130,27 @@ class Coherence(Peer):
 class Retrieval(Peer):
     """Takes the criterion's own blocked evaluation, start and preconditioner."""
 
-    def __init__(self, criterion, sphere):
+    def __init__(self, criterion, sphere, preconditioned):
         self.criterion, self.dtype = criterion, criterion.samples.dtype
         start = criterion.start(sphere, False)
         self.start = np.ascontiguousarray(start).view(float)
         self.manifold = manifolds.Sphere(*self.start.shape)
-        self.whitening = criterion.preconditioner(start)
+        self.calls = 0
+        if preconditioned:
+            self.precondition = self.whiten
 
     def prepare(self, x):
-        value, slope, _ = self.criterion.evaluate(x.view(self.dtype))
+        value, slope, self.shared = self.criterion.evaluate(x.view(self.dtype))
         self.slope = slope.view(float)
         return value
 
     def gradient(self, x):
         return self.slope
 
-    def precondition(self, x, v):
-        image = self.whitening @ v.view(self.dtype)
+    def whiten(self, x, v):
+        if self.calls % self.criterion.preconditioner_lifetime == 0:
+            shared = self.at(x).shared
+            self.inverse = self.criterion.preconditioner(x.view(self.dtype), shared)
+        self.calls += 1
+        image = self.inverse @ v.view(self.dtype)
         return self.manifold.projection(x, image.view(float))

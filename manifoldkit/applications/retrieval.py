@@ -3,6 +3,7 @@
 from typing import Any
 
 import attrs
+import numpy as np
 
 from manifoldkit import validators
 from manifoldkit.arrays import (
@@ -10,12 +11,10 @@ from manifoldkit.arrays import (
     all_true,
     as_floating,
     convert_like,
-    filled,
     finite,
     is_complex,
-    ratio,
-    real_inner,
-    scale,
+    namespace,
+    select,
 )
 from manifoldkit.criteria.retrieval import RetrievalLoss
 from manifoldkit.manifolds import ComplexHypersphere, RealHypersphere
@@ -26,7 +25,7 @@ from manifoldkit.stopping import GradientTolerance
 
 # Precision on new samples stops changing well before this tolerance is met.
 _SETTINGS = {
-    "stepper": RetractionStepper(LBFGS(memory=20)),
+    "stepper": RetractionStepper(LBFGS(memory=10)),
     "stopping": GradientTolerance(1e-5),
 }
 
@@ -48,13 +47,15 @@ class Projection:
         """The projection matrix, `(..., n, dimension)`, of unit Frobenius norm."""
         return self.result.x
 
+    @np.errstate(all="ignore")
     def transform(self, samples: Any) -> Array:
         """Return (a − mean)x at unit length for each row a of `samples`, `(..., k, n)`.
 
         A row that projects to zero stays zero. One sample `(n,)` gives one code.
 
         Raises:
-            ValueError: The number of features differs, or a sample is not finite.
+            ValueError: The number of features differs, or a sample is not finite. In
+                a batch, such a sample gets a NaN code instead.
         """
         samples, n = as_floating(samples, "samples"), self.mean.shape[-1]
         if tuple(samples.shape[-1:]) != (n,):
@@ -64,13 +65,13 @@ class Projection:
             )
         if samples.ndim == 1:
             return self.transform(samples[None, :])[..., 0, :]
-        if not all_true(finite(samples)):
+        if samples.ndim == 2 and not all_true(finite(samples)):
             raise ValueError("samples holds NaN or infinity")
         either = is_complex(samples) or is_complex(self.x)
         samples, x = convert_like((samples, self.x), self.x, either)
         codes = (samples - self.mean[..., None, :]) @ x
-        lengths = real_inner(codes, codes, 1) ** 0.5
-        return scale(ratio(filled(lengths, 1), lengths), codes)
+        units = ComplexHypersphere(x.shape[-1]).nearest_point(codes)
+        return select(namespace(x).all(codes == 0, axis=-1), codes, units)
 
 
 def learn_projection(
@@ -78,7 +79,7 @@ def learn_projection(
     labels: Any,
     dimension: int,
     temperature: float = 0.05,
-    noise: float = 0.5,
+    noise: float | None = None,
     **options: Any,
 ) -> Projection:
     """Learn a projection after which samples correlate most with their own class.
@@ -86,7 +87,7 @@ def learn_projection(
     Args:
         samples: Real or complex rows, `(..., m, n)`, with features in comparable units.
         labels: The class of each row, `(m,)`.
-        dimension: The length of the codes, from 2 to n.
+        dimension: The length of the codes, at most n.
         temperature: As in `RetrievalLoss`.
         noise: As in `RetrievalLoss`.
         **options: Those of `minimize`.

@@ -1,7 +1,7 @@
 """The spread of points on a hypersphere about a centre, which their mean minimises."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -38,15 +38,7 @@ from manifoldkit.status import Status
 
 # A mean that is not proved global is challenged from the best few of many trial points.
 TRIAL_POINTS, FURTHER_STARTS = 256, 8
-TRIAL_ENTRIES = 100_000
-
-
-class _Terms(NamedTuple):
-    """Sums over the points, at the angles θᵢ from a unit vector."""
-
-    variance: Array  # Σ wᵢθᵢ²
-    pull: Array  # Σ wᵢ log(pᵢ), a tangent
-    convexity: Array  # Σ wᵢθᵢ cot θᵢ
+TRIAL_ENTRIES = 16_000
 
 
 @attrs.frozen(eq=False, init=False)
@@ -66,41 +58,51 @@ class KarcherVariance(Criterion):
             or has unusable weights. In a batch, that set gets a status instead.
     """
 
-    # The unit points less their Euclidean mean. Chords taken from these keep their
-    # relative accuracy however close the points are, which cosines do not.
-    offsets: Array = batched(core_ndim=2)
-    squares: Array = batched(core_ndim=1)
-    centre: Array = batched(core_ndim=1)
+    points: Array = batched(core_ndim=2)
+    # The points are not copied: these factors bring them to unit length.
+    scales: Array = batched(core_ndim=1)
     weights: Array = batched(core_ndim=1)
+    # The Euclidean mean of the unit points; NaN marks a set that cannot be used.
+    centre: Array = batched(core_ndim=1)
     shape: Shape = ()
 
     @np.errstate(all="ignore")
     def __init__(self, points: Any, weights: Any = None, matrices: bool = False):
         points, shape = _flat_points(points, 2 if matrices else 1)
         xp = namespace(points)
-        lengths = real_inner(points, points, 1) ** 0.5
+        squares = _squared_norms(points)
         if weights is None:
-            weights = xp.full_like(lengths, 1 / lengths.shape[-1])
+            weights = xp.full_like(squares, 1 / squares.shape[-1])
         else:
-            weights = _shares(weights, lengths)
-            ignored = weights == 0
-            if any_true(ignored):
-                points = xp.where(ignored[..., None], 1.0, points)
-                lengths = xp.where(ignored, points.shape[-1] ** 0.5, lengths)
-        units = points * (lengths / (lengths * lengths))[..., None]
-        centre = _combine(weights, units)
+            weights = _shares(weights, squares)
+            padding = (weights == 0) & ~finite(squares / squares)
+            if any_true(padding):
+                points = xp.where(padding[..., None], 1.0, points)
+                squares = xp.where(padding, float(points.shape[-1]), squares)
+        scales = xp.sqrt(squares) / squares
+        centre = _combine(weights * scales, points)
         if centre.ndim == 1 and not finite(real_inner(centre, centre, 1)):
             raise ValueError("points holds a point that is zero, NaN or infinite")
-        offsets = units - centre[..., None, :]
-        squares = real_inner(offsets, offsets, 1)
-        self.__attrs_init__(offsets, squares, centre, weights, shape)
+        self.__attrs_init__(points, scales, weights, centre, shape)
 
     def evaluate(self, x: Array) -> Evaluation:
+        """Return the value, the gradient, and as shared work Σ wᵢθᵢ cot θᵢ."""
+        xp = namespace(x)
         radius, unit = self._polar(x)
-        terms = self._terms(unit)
-        gradient = scale(2 * radius, scale(terms.variance, unit) - terms.pull)
-        gradient = namespace(x).reshape(gradient, (*gradient.shape[:-1], *self.shape))
-        return Evaluation(radius * radius * terms.variance, gradient, terms.convexity)
+        cosines = self._cosines(unit)
+        angles, stretch = _arcs(cosines)
+        variance = xp.vecdot(self.weights * angles, angles)
+        if any_true(variance < 1e-3):
+            # Cosines lose the digits of small angles, and chords keep them.
+            gaps = self.points * self.scales[..., None] - unit[..., None, :]
+            squares = _squared_norms(gaps)
+            angles = 2 * xp.atan2(xp.sqrt(squares), xp.sqrt(xp.abs(4 - squares)))
+            variance = xp.vecdot(self.weights * angles, angles)
+        gains = self.weights * stretch
+        convexity = xp.vecdot(gains, cosines)
+        pull = _combine(gains * self.scales, self.points)
+        gradient = scale(2 * radius, scale(variance + convexity, unit) - pull)
+        return Evaluation(radius * radius * variance, self._shaped(gradient), convexity)
 
     def excess(self, x: Array) -> Array:
         """Bound how far the value at `x` lies above the global minimum.
@@ -109,25 +111,22 @@ class KarcherVariance(Criterion):
         The bound is 0 at a stationary point with Σ wᵢθᵢ cot θᵢ ≥ 0, as when no point is
         over 90° away.
         """
-        radius, unit = self._polar(x)
-        _, pull, convexity = self._terms(unit)
-        reach = (real_inner(pull, pull, 1) + convexity * convexity) ** 0.5
-        return 2 * radius * radius * (reach - convexity)
+        ndim = len(self.shape)
+        value, gradient, convexity = self.evaluate(x)
+        alpha = real_inner(x, x, ndim)
+        normal = scale(2 * (value / alpha + convexity), x) - gradient
+        return (alpha * real_inner(normal, normal, ndim)) ** 0.5 - 2 * alpha * convexity
 
     def restrict(self, x: Array, u: Array, shared: Tree = None) -> Restriction:
         xp = namespace(x)
         (radius, unit), (_, heading) = self._polar(x), self._polar(u)
-        near = self._squared_chords(unit)
-        across = (
-            self._overlaps(heading) + real_inner(self.centre, heading, 1)[..., None]
-        )
-        along = 1 - near / 2
+        along, across = self._cosines(unit), self._cosines(heading)
+        weights = (radius * radius)[..., None] * self.weights
 
         def restriction(angle: Array) -> tuple[Array, Array]:
-            sine, fall = xp.sin(angle)[..., None], 2 * xp.sin(angle / 2)[..., None] ** 2
-            angles, stretch = _arcs(near + 2 * (fall * along - sine * across))
-            rates = 2 * stretch * (sine * along - (1 - fall) * across)
-            weights = scale(radius * radius, self.weights + 0 * near)
+            c, s = xp.cos(angle)[..., None], xp.sin(angle)[..., None]
+            angles, stretch = _arcs(c * along + s * across)
+            rates = 2 * stretch * (s * along - c * across)
             return xp.vecdot(weights, angles * angles), xp.vecdot(weights, rates)
 
         return restriction
@@ -139,14 +138,14 @@ class KarcherVariance(Criterion):
         return scale(0.5 / larger(curvature, filled(curvature, 0.05)), v)
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
-        # Accuracy is relative to the spread of the points, down to rounding.
-        radius = real_inner(x, x, len(self.shape)) ** 0.5
-        return 2 * (value**0.5 + 8 * epsilon(x) ** 0.5 * radius)
+        # Accuracy is relative to the spread of the points, until rounding sets a limit.
+        floor = min(1e10 * epsilon(value), 1) ** 2
+        return 2 * (value + floor * real_inner(x, x, len(self.shape))) ** 0.5
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
-        centre = -self.centre if maximize else self.centre
-        lost = real_inner(centre, centre, 1) < epsilon(centre)
-        x = namespace(centre).reshape(centre, (*centre.shape[:-1], *self.shape))
+        """Return the direction of the Euclidean mean."""
+        x = self._shaped(-self.centre if maximize else self.centre)
+        lost = real_inner(self.centre, self.centre, 1) < epsilon(x)
         if any_true(lost):
             x = select(lost, convert_like(manifold.random_point(0), x) + 0 * x, x)
         return manifold.retract(x, 0.0)
@@ -154,13 +153,11 @@ class KarcherVariance(Criterion):
     def further_starts(
         self, manifold: Manifold, maximize: bool, x: Array, value: Array
     ) -> tuple[Array, Array] | None:
-        # No point can be far away if the weighted chords are all short.
-        unproved = self._terms(self._polar(x)[1]).convexity < 0
-        if maximize:
-            unproved = finite(value)
+        """Return the best of many trial points, unless the mean is proved global."""
+        xp = namespace(x)
+        unproved = finite(value) if maximize else self._unproved(x)
         if not any_true(unproved):
             return None
-        xp = namespace(x)
         rows = rows_where(xp.reshape(unproved, (-1,)))
         trials = convert_like(manifold.random_point(1, (TRIAL_POINTS,)), x)
         values = self.take(rows)._screen(self._polar(trials)[1], rows.shape[0])
@@ -168,7 +165,9 @@ class KarcherVariance(Criterion):
         starts = xp.take(trials, xp.reshape(best, (-1,)), axis=0)
         return xp.tile(rows, (FURTHER_STARTS,)), starts
 
-    def faults(self, manifold: Manifold) -> Array:
+    def faults(self, manifold: Manifold) -> Array | None:
+        if self.centre.ndim == 1:
+            return None
         xp = namespace(self.centre)
         sound = finite(real_inner(self.centre, self.centre, 1))
         return xp.astype(~sound, xp.int64) * int(Status.BAD_DATA)
@@ -185,8 +184,8 @@ class KarcherVariance(Criterion):
             return self, manifold
         if not manifold.is_complex:
             raise manifold.too_real("the points are")
-        offsets, centre = convert_like((self.offsets, self.centre), self.centre, True)
-        return self.replace(offsets=offsets, centre=centre), manifold
+        points, centre = convert_like((self.points, self.centre), self.centre, True)
+        return self.replace(points=points, centre=centre), manifold
 
     def _polar(self, x: Array) -> tuple[Array, Array]:
         """Return the norm of each point, and its direction as a vector."""
@@ -195,47 +194,53 @@ class KarcherVariance(Criterion):
         radius = real_inner(x, x, 1) ** 0.5
         return radius, scale(1 / radius, x)
 
-    def _overlaps(self, v: Array) -> Array:
-        xp = namespace(v)
-        return xp.real(self.offsets @ xp.conj(v)[..., None])[..., 0]
+    def _shaped(self, v: Array) -> Array:
+        if len(self.shape) == 1:
+            return v
+        return namespace(v).reshape(v, (*v.shape[:-1], *self.shape))
 
-    def _squared_chords(self, unit: Array) -> Array:
-        shift = unit - self.centre
-        own = real_inner(shift, shift, 1)[..., None]
-        return self.squares + own - self._overlaps(2 * shift)
-
-    def _terms(self, unit: Array) -> _Terms:
+    def _cosines(self, unit: Array) -> Array:
         xp = namespace(unit)
-        chords = self._squared_chords(unit)
-        angles, stretch = _arcs(chords)
-        gains = self.weights * stretch
-        total, sag = xp.sum(gains, axis=-1), xp.vecdot(gains, chords) / 2
-        pull = _combine(gains, self.offsets) + scale(total, self.centre - unit)
-        variance = xp.vecdot(self.weights, angles * angles)
-        return _Terms(variance, pull + scale(sag, unit), total - sag)
+        return xp.real(self.points @ xp.conj(unit)[..., None])[..., 0] * self.scales
+
+    def _unproved(self, x: Array) -> Array:
+        """Tell for which stationary points `excess` is not 0."""
+        cosines = self._cosines(self._polar(x)[1])
+        xp, far = namespace(x), cosines < 0
+        if not any_true(far):
+            return far[..., 0]
+        return xp.vecdot(self.weights * _arcs(cosines)[1], cosines) < 0
 
     def _screen(self, units: Array, count: int) -> Array:
         """Return the variance about each trial point, for each of `count` problems."""
-        xp = namespace(units)
-        step = max(1, TRIAL_ENTRIES // (count * self.squares.shape[-1]))
-        centre, blocks = xp.conj(self.centre)[..., None], []
-        for first in range(0, units.shape[0], step):
-            block = units[first : min(first + step, units.shape[0]), :]
-            cosines = xp.real(block @ xp.conj(self.offsets).mT + block @ centre)
-            angles = xp.acos(cosines * (1 - 64 * epsilon(units)))
+        xp, total = namespace(units), units.shape[0]
+        step = max(1, TRIAL_ENTRIES // (count * self.scales.shape[-1]))
+        scales, blocks = self.scales[..., None, :] * (1 - 1e-5), []
+        for first in range(0, total, step):
+            block = xp.conj(units[first : min(first + step, total), :])
+            angles = xp.acos(xp.real(block @ self.points.mT) * scales)
             values = (angles * angles) @ self.weights[..., None]
             blocks.append(xp.reshape(values, (count, -1)).mT)
         return xp.concat(blocks, axis=0)
 
 
-def _arcs(squared_chords: Array) -> tuple[Array, Array]:
-    """Return the angles θ between unit vectors, and θ / sin θ."""
-    xp, tiny = namespace(squared_chords), epsilon(squared_chords)
-    # Rounding may push a square below 0 or above 4; at either end sin θ would vanish.
-    rise = xp.sqrt(xp.abs(squared_chords) + tiny**4)
-    run = xp.sqrt(xp.abs(4 - squared_chords) + tiny)
-    angles = 2 * xp.atan(rise / run)
-    return angles, 2 * angles / (rise * run)
+def _arcs(cosines: Array) -> tuple[Array, Array]:
+    """Return the angles θ, and θ / sin θ, which is kept finite at both ends."""
+    xp, limit = namespace(cosines), 1 - epsilon(cosines)
+    cosines = xp.clip(cosines, -limit, limit)
+    angles = xp.acos(cosines)
+    squared_sines = 1 - cosines
+    cosines += 1
+    squared_sines *= cosines
+    return angles, angles / xp.sqrt(squared_sines)
+
+
+def _squared_norms(vectors: Array) -> Array:
+    xp, n = namespace(vectors), vectors.shape[-1]
+    if n > 8 or is_complex(vectors):
+        return real_inner(vectors, vectors, 1)
+    # Three times as fast as a dot product for each short vector.
+    return (vectors * vectors) @ xp.ones(n, dtype=vectors.dtype, device=vectors.device)
 
 
 def _combine(weights: Array, vectors: Array) -> Array:

@@ -11,9 +11,11 @@ from manifoldkit.arrays import (
     adjoint,
     all_true,
     as_floating,
+    convert_like,
     epsilon,
     filled,
     finite,
+    is_array,
     is_complex,
     namespace,
     real_inner,
@@ -27,7 +29,7 @@ from manifoldkit.manifolds.base import Manifold
 from manifoldkit.manifolds.oblique import ComplexOblique, Oblique
 
 # Pairs held at once: memory stays linear in the points, and the work stays in cache.
-BLOCK_PAIRS = 30_000
+BLOCK_PAIRS = 16_000
 
 
 @attrs.frozen(eq=False)
@@ -45,17 +47,23 @@ class ThomsonEnergy(Criterion):
         size = min(max(32, BLOCK_PAIRS // max(1, n * math.prod(x.shape[:-2]))), n)
         # With a row of ones, one product gives the squared distances 2 − 2⟨xᵢ, xⱼ⟩.
         ones = xp.ones_like(x[..., :1, :])
-        right, left = xp.concat([x, ones], axis=-2), 2 * xp.concat([-x, ones], axis=-2)
+        right, left = (
+            xp.concat([x, ones], axis=-2),
+            xp.concat([-2 * x, 2 * ones], axis=-2),
+        )
+        rows, fields = adjoint(left), xp.zeros_like(right)
         itself = xp.eye(size, dtype=xp.bool, device=x.device)
-        fields = xp.empty_like(right)
+        # Each block of points meets itself and the later points.
         for first in range(0, n, size):
-            count = min(size, n - first)
-            block = slice(first, first + count)
-            forces = xp.real(adjoint(left) @ right[..., block])
-            own = forces[..., block, :]
-            forces[..., block, :] = xp.where(itself[:count, :count], math.inf, own)
-            forces **= -s / 2 - 1
-            fields[..., block] = right @ xp.astype(forces, x.dtype, copy=False)
+            last = min(first + size, n)
+            count = last - first
+            forces = xp.real(rows[..., first:, :] @ right[..., first:last])
+            own = forces[..., :count, :]
+            forces[..., :count, :] = xp.where(itself[:count, :count], math.inf, own)
+            forces = xp.astype(_power(forces, -s / 2 - 1), x.dtype, copy=False)
+            fields[..., first:last] += right[..., first:] @ forces
+            if last < n:
+                fields[..., last:] += right[..., first:last] @ forces[..., count:, :].mT
         return Evaluation(real_inner(left, fields) / 2, s * fields[..., :-1, :])
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
@@ -71,7 +79,7 @@ class ThomsonEnergy(Criterion):
 
 
 def _as_power(power: Any) -> Any:
-    if not hasattr(power, "__len__"):
+    if not (is_array(power) or isinstance(power, list | tuple)):
         validators.check_number("power", power, 1, closed=True)
         return float(power)
     power = as_floating(power, "power")
@@ -118,7 +126,7 @@ class Coherence(Criterion):
     def evaluate(self, x: Array) -> Evaluation:
         gram, shares, peak, gains = self._terms(x)
         mean = real_inner(gains, shares)
-        value = peak**0.5 * mean ** (0.5 / self.power)
+        value = peak**0.5 * mean ** (0.5 / convert_like(self.power, x))
         # Orthogonal columns lie in a corner, at which 0 is a gradient.
         corner = peak < (64 * epsilon(x)) ** 2
         factor = select(corner, filled(peak, 0), 2 * value / (mean * peak))
@@ -151,14 +159,23 @@ class Coherence(Criterion):
         xp, n = namespace(x), x.shape[-1]
         gram, squares = _overlaps(x)
         peak = xp.max(squares, axis=(-2, -1)) + epsilon(x) ** 4
-        power = (
-            self.power if isinstance(self.power, float) else spread(self.power, gram)
-        )
+        power = self.power
+        if is_array(power):
+            power = spread(convert_like(power, x), gram)
         # The floor changes no digit, and keeps the powers from slow subnormal numbers.
         floor = filled(peak, epsilon(x))[..., None, None] ** (2 / power)
         shares = xp.maximum(scale(1 / peak, squares), floor)
-        weights = 1 / (n * (n - 1)) if self.weights is None else self.weights
-        return gram, shares, peak, weights * shares ** (power - 1)
+        equal = self.weights is None
+        weights = 1 / (n * (n - 1)) if equal else convert_like(self.weights, x)
+        return gram, shares, peak, weights * _power(shares, power - 1)
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    """Return base ** exponent, in little more than half the time of that operator."""
+    xp = namespace(base)
+    logarithm = xp.log(base)
+    logarithm *= exponent
+    return xp.exp(logarithm)
 
 
 def _overlaps(x: Array) -> tuple[Array, Array]:

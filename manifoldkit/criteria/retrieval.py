@@ -13,6 +13,7 @@ from manifoldkit.arrays import (
     adjoint,
     as_floating,
     convert_like,
+    epsilon,
     filled,
     finite,
     is_array,
@@ -24,13 +25,13 @@ from manifoldkit.arrays import (
     to_numpy,
 )
 from manifoldkit.criteria.base import Criterion, Evaluation, batched
-from manifoldkit.linalg import eigh, identity_like, inverse
+from manifoldkit.linalg import identity_like, inverse
 from manifoldkit.manifolds.base import Manifold
 from manifoldkit.status import Status
 
 MAX_SAMPLES = 50_000
 # Pairs held at once: memory stays linear in the samples, and the work stays in cache.
-BLOCK_PAIRS = 80_000
+BLOCK_PAIRS = 60_000
 
 
 @attrs.frozen(eq=False, init=False)
@@ -46,7 +47,8 @@ class RetrievalLoss(Criterion):
         samples: Real or complex rows, `(..., m, n)`, with features in comparable units.
         labels: The class of each row, `(m,)`, shared by the whole batch.
         temperature: τ. Lower values attend to the nearest neighbours only.
-        noise: σ² as a share of a feature's mean variance.
+        noise: σ² as a share of a feature's mean variance. By default 0.5 + 10n/m, since
+            few samples of many features are easily overfitted.
 
     Raises:
         ValueError: The shapes or classes do not fit, or a single set of samples is
@@ -61,11 +63,15 @@ class RetrievalLoss(Criterion):
     temperature: float = attrs.field(validator=validators.number(0.015, closed=True))
     noise: float = attrs.field(validator=validators.number())
 
-    preconditioner_lifetime: ClassVar[int] = 10**9
+    preconditioner_lifetime: ClassVar[int] = 3
 
     @np.errstate(all="ignore")
     def __init__(
-        self, samples: Any, labels: Any, temperature: float = 0.05, noise: float = 0.5
+        self,
+        samples: Any,
+        labels: Any,
+        temperature: float = 0.05,
+        noise: float | None = None,
     ):
         samples = as_floating(samples, "samples")
         if samples.ndim < 2 or samples.shape[-1] == 0:
@@ -87,6 +93,8 @@ class RetrievalLoss(Criterion):
         centred = scale(select(varies, 1 / peak, filled(peak, math.nan)), centred)
         variance = real_inner(centred, centred) / math.prod(samples.shape[-2:])
         centred = scale(variance**-0.5, centred)
+        if noise is None:
+            noise = 0.5 + 10 * samples.shape[-1] / len(order)
         self.__attrs_init__(centred, mean, classes, temperature, noise)
 
     def evaluate(self, x: Array) -> Evaluation:
@@ -104,16 +112,28 @@ class RetrievalLoss(Criterion):
             real, imaginary = convert_like((slopes[..., :p], slopes[..., p:]), x, True)
             slopes = real + 1j * imaginary
         shrink = self.noise * real_inner(radial, gains)
-        return Evaluation(value, adjoint(self.samples) @ slopes - scale(shrink, x))
+        gradient = adjoint(self.samples) @ slopes - scale(shrink, x)
+        strains = real_inner(slopes, slopes, 1)[..., None] ** 0.5 * gains
+        return Evaluation(value, gradient, (strains, abs(shrink)))
+
+    def offers(self, method: str) -> bool:
+        # With many features, the preconditioner costs more than the steps that it saves.
+        m, n = self.samples.shape[-2:]
+        return super().offers(method) and (method != "precondition" or n * n <= 100 * m)
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
-        covariance = self._covariance()
-        whitening = inverse(covariance + 4 * self.noise * identity_like(covariance))
-        xp = namespace(x)
-        return xp.broadcast_to(whitening, (*x.shape[:-2], *whitening.shape[-2:]))
+        """Invert a covariance in which each sample counts by its share of the gradient.
+
+        The loss is nearly exponential, so it curves where it slopes.
+        """
+        strains, shrink = shared or self.evaluate(x).shared
+        curvature = adjoint(self.samples) @ (strains * self.samples)
+        curvature = curvature * (0.1 / self.temperature)
+        ridge = 5 * shrink + epsilon(x) ** 0.5 * real_inner(curvature, curvature) ** 0.5
+        return inverse(curvature + ridge[..., None, None] * identity_like(curvature))
 
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
-        return scale(real_inner(x, x), preconditioner @ v)
+        return preconditioner @ v
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
         return real_inner(x, x) ** -0.5 / self.temperature
@@ -121,9 +141,9 @@ class RetrievalLoss(Criterion):
     def start(self, manifold: Manifold, maximize: bool) -> Array:
         """Return the principal directions."""
         xp = namespace(self.samples)
-        covariance = self._covariance()
-        axes = eigh(xp.where(xp.isfinite(covariance), covariance, 0.0))[1]
-        return manifold.nearest_point(xp.flip(axes, axis=-1)[..., : manifold.shape[1]])
+        sound = xp.where(xp.isfinite(self.samples), self.samples, 0.0)
+        axes = xp.linalg.svd(sound, full_matrices=False)[2]
+        return manifold.nearest_point(adjoint(axes[..., : manifold.shape[1], :]))
 
     def faults(self, manifold: Manifold) -> Array:
         xp = namespace(self.samples)
@@ -131,19 +151,20 @@ class RetrievalLoss(Criterion):
         return xp.astype(~sound, xp.int64) * int(Status.BAD_DATA)
 
     def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
-        n, shape = self.samples.shape[-1], manifold.shape
-        if len(shape) != 2 or shape[0] != n or shape[1] > n:
+        (m, n), shape = self.samples.shape[-2:], manifold.shape
+        if len(shape) != 2 or shape[0] != n:
             raise ValueError(
-                f"a projection of {n} features has {n} rows and at most {n} columns, "
-                f"but the points of {manifold} have the shape {shape}"
+                f"a projection of {n} features is a matrix of {n} rows, but the points "
+                f"of {manifold} have the shape {shape}"
+            )
+        if shape[1] > min(m, n):
+            raise ValueError(
+                f"the dimension {shape[1]} is too high for {m} samples of {n} features"
             )
         if is_complex(self.samples) and not manifold.is_complex:
             raise manifold.too_real("the samples are")
         samples = convert_like(self.samples, self.samples, manifold.is_complex)
         return self.replace(samples=samples), manifold
-
-    def _covariance(self) -> Array:
-        return adjoint(self.samples) @ self.samples / self.samples.shape[-2]
 
     def _retrieve(self, y: Array) -> tuple[Array, Array]:
         """Return the loss, and its gradient with respect to the real rows `y`."""
