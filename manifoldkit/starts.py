@@ -117,4 +117,6 @@ def _challenge(loop: Loop, problem: Problem, outcome: Outcome, index: Array) -> 
 
 def _best(runs: Outcome, owners: np.ndarray, single: bool) -> Outcome:
     best = best_of(runs, owners, noise=32 * epsilon(runs.value))
-    return tree_map(lambda a: a[0, ...][()], best) if single else best
+    return (
+        tree_map(lambda a: a[0, ...] if a.ndim > 1 else a[0], best) if single else best
+    )
