@@ -217,7 +217,7 @@ def _normalize(matrices: Array, p: int) -> tuple[Array, Array, Array, Array]:
     semidefinite = (spectra[..., 0] >= -margin) & (real_inner(skew, skew) <= margin**2)
     floor = 2 * math.sqrt(spectra.shape[-1]) * epsilon(spectra) * spectra[..., -1]
     full = spectra[..., -p] > floor
-    faults = xp.zeros(peaks.shape[:-1], dtype=xp.int64, device=peaks.device)[()]
+    faults = 0 * xp.astype(xp.all(usable, axis=-1), xp.int64)
     for sound, status in (
         (usable, Status.BAD_DATA),
         (semidefinite, Status.MATRIX_NOT_SEMIDEFINITE),

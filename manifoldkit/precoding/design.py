@@ -17,7 +17,6 @@ from manifoldkit.arrays import (
     scale,
     select,
     take,
-    tree_map,
 )
 from manifoldkit.criteria.base import common_batch, flatten_batch
 from manifoldkit.precoding.inputs import (
@@ -72,7 +71,7 @@ def design_precoders(
     power: Any,
     weights: Any = None,
     *,
-    tolerance: float = 1e-4,
+    tolerance: float = 1e-3,
     n_jobs: int | None = None,
 ) -> Design:
     """Find linear precoders that maximise the weighted sum rate under a power limit.
@@ -127,9 +126,7 @@ def design_precoders(
                 whole[rows, ...] = part
 
     xp = namespace(channels)
-    *arrays, codes = tree_map(
-        lambda a: xp.reshape(a, (*batch, *a.shape[1:]))[()], found
-    )
+    *arrays, codes = (xp.reshape(a, (*batch, *a.shape[1:])) for a in found)
     status = statuses(codes)
     if not batch and status.failed:
         raise ValueError(status.message)

@@ -28,6 +28,7 @@ from manifoldkit.arrays import (
     smaller,
     take,
     to_numpy,
+    tree_map,
 )
 from manifoldkit.criteria.base import Criterion, Evaluation, batched
 from manifoldkit.linalg import cholesky, diagonal, eigh, identity_like, inverse
@@ -42,11 +43,13 @@ from manifoldkit.stopping import GradientTolerance
 
 # Below this gain the best precoder no longer changes, but the rate drowns in rounding.
 _FAINT = 1e-3
+# A stream with less than this share of the power is off.
+_FADED = 1e-6
 
 
 @attrs.frozen(eq=False)
 class UplinkRate(Criterion):
-    """−Σₖ wₖ ln det Eₖₖ for a flat batch, with the MMSE matrix E = (I + GᴴG)⁻¹.
+    """−Σₖ wₖ ln det Eₖₖ, with the MMSE matrix E = (I + GᴴG)⁻¹.
 
     Row s of a point is stream s's transmit vector tₛ, and G has the columns Cₛᴴtₛ. The
     total power is 1.
@@ -73,6 +76,11 @@ class UplinkRate(Criterion):
         conjugates = xp.conj(pick(channels, users))
         return cls(conjugates, pick(weights, users), together, plan)
 
+    def first(self) -> "UplinkRate":
+        """Return the first problem of a flat batch, without the batch axis."""
+        plan = tree_map(lambda array: array[0, ...], self.plan)
+        return self.map_data(lambda array, _: array[0, ...]).replace(plan=plan)
+
     def evaluate(self, x: Array) -> Evaluation:
         xp, arrivals = namespace(x), self._arrivals(x)
         errors = inverse(self._information(arrivals))
@@ -87,8 +95,8 @@ class UplinkRate(Criterion):
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
         # The slope in the total power is the value at low SNR, and Σw at high SNR.
-        total = namespace(x).sum(self.weights, axis=-1)
-        return 2 * ratio(total * value, total + value) + 1e-12
+        streams = x.shape[-2]
+        return 2 * streams * abs(value) / (streams + value) + 1e-12
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         """Invert 2(μ + πₖEₖₖ): μ is the price of power, πₖ that of user k's interference.
@@ -96,43 +104,53 @@ class UplinkRate(Criterion):
         A fading stream has E near 1 and is stiff; a strong one is nulled, and is not.
         """
         xp, (beams, own) = namespace(x), shared or self.evaluate(x).shared
-        count, streams, receive, transmit = self.conjugates.shape
-        costs = self.weights / diagonal(own)
-        rows = xp.reshape(self.conjugates, (count, streams * receive, transmit))
-        leaks = xp.reshape(xp.conj(beams) @ rows.mT, (count, streams, streams, receive))
+        *batch, streams, receive, transmit = self.conjugates.shape
+        errors = diagonal(own)
+        costs = self.weights / errors
+        rows = xp.reshape(self.conjugates, (*batch, streams * receive, transmit))
+        leaks = xp.reshape(
+            xp.conj(beams) @ rows.mT, (*batch, streams, streams, receive)
+        )
         leaks = real_inner(leaks, leaks, 1) * (1 - xp.real(self.together))
-        interference = (costs[:, None, :] @ leaks).mT / receive
-        power = xp.sum(self.weights * (1 - diagonal(own)), axis=-1)
-        curvature = power[:, None, None] * identity_like(own) + interference * own.mT
+        interference = (costs[..., None, :] @ leaks).mT / receive
+        power = xp.sum(self.weights * (1 - errors), axis=-1)
+        curvature = power[..., None, None] * identity_like(own) + interference * own.mT
         return 0.5 * inverse(curvature)
 
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
         return preconditioner @ v
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
-        """Return the users' eigenmodes, which favour none of them."""
-        return self._powered(manifold, self.plan.modes)
+        """Return the users' eigenmodes, which favour none of them.
+
+        A slight tilt keeps users with equal eigenmodes off a saddle point.
+        """
+        modes, filters = self.plan.modes, self.plan.filters
+        tilt = filters - scale(namespace(modes).vecdot(modes, filters), modes)
+        return self._powered(manifold, modes + 0.03 * tilt)
 
     def further_starts(
         self, manifold: Manifold, maximize: bool, x: Array, value: Array
     ) -> tuple[Array, Array] | None:
-        """Return the schedule without its last streams, where that promises more.
+        """Return the schedule up to its best length, if that is shorter or better than x.
 
         A stream that is on is nulled by the others and stays on, even at a net loss.
         """
-        xp, x = namespace(x), self._powered(manifold, self.plan.filters)
+        xp = namespace(x)
+        live = xp.sum(xp.astype(real_inner(x, x, 1) > _FADED, xp.int64), axis=-1)
+        x = self._powered(manifold, self.plan.filters)
         # The leading rows of the inverse Cholesky factor serve each shorter schedule.
         factor = inverse(cholesky(self._information(self._arrivals(x))))
         errors = xp.cumulative_sum(xp.abs(factor) ** 2, axis=-2)
         powers = xp.cumulative_sum(real_inner(x, x, 1), axis=-1)[..., None]
-        sinrs = xp.where(errors > 0, (1 / errors - 1) / powers, 0.0)
-        rates = xp.sum(xp.log1p(sinrs) * self.weights[:, None, :], axis=-1)
-        last = xp.argmax(rates, axis=-1)
-        shorter = last < x.shape[-2] - 1
-        if not any_true(shorter):
+        sinrs = xp.tril((1 / errors - 1) / powers)
+        rates = xp.sum(xp.log1p(sinrs) * self.weights[..., None, :], axis=-1)
+        last = xp.reshape(xp.argmax(rates, axis=-1), (-1,))
+        promising = (last < live - 1) | (xp.max(rates, axis=-1) > 1.001 * value)
+        if not any_true(promising):
             return None
         kept = xp.arange(x.shape[-2], device=x.device) <= last[:, None]
-        rows = rows_where(shorter)
+        rows = rows_where(promising)
         x = take(xp.where(kept[..., None], x, xp.zeros_like(x)), rows)
         return rows, manifold.nearest_point(x)
 
@@ -184,9 +202,10 @@ class _ShortSteps(Backtracking):
         return super().choose(line, None)[0], None
 
 
-_STEPPER = RetractionStepper(LBFGS(memory=7), _ShortSteps(shrink=0.25))
+_STEPPER = RetractionStepper(LBFGS(memory=10), _ShortSteps(shrink=0.25))
 
 
+@np.errstate(all="ignore")
 def solve_uplink(
     channels: Array, weights: Array, counts: tuple[int, ...], tolerance: float
 ) -> tuple[Array, Array, np.ndarray]:
@@ -207,10 +226,13 @@ def solve_uplink(
     plan = schedule(channels, weights, counts, bold=second)
     uplink = UplinkRate.build(channels, weights, plan)
     sphere = ComplexHypersphere(plan.users.shape[-1], receive)
-    best = Solver(_STEPPER, GradientTolerance(tolerance)).maximize(
-        uplink, sphere, n_jobs=1
-    )
-    x, iterations, codes = best.x, best.iterations, best.status.astype(int)
+    solver = Solver(_STEPPER, GradientTolerance(tolerance))
+    # One problem runs faster without a batch axis.
+    lone = channels.shape[0] == 1
+    best = solver.maximize(uplink.first() if lone else uplink, sphere, n_jobs=1)
+    x = xp.reshape(best.x, plan.modes.shape)
+    iterations = xp.reshape(best.iterations, (-1,))
+    codes = np.array(best.status, dtype=int, ndmin=1)
     if crowded:
         gains = best.value[count:] > best.value[:count] * (1 + 1e-9)
         rows = xp.arange(count, device=x.device) + count * xp.astype(gains, xp.int64)

@@ -1,0 +1,243 @@
+"""Precoding
+
+Ours is the default `design_precoders` call, to convergence, on 50 problems drawn from
+measured channels. The peer is a batched WMMSE with a closed-form multiplier, started
+both from regularised block diagonalisation and from matched filters. The goal is 0.1
+bit/s/Hz below its better mean rate after 1,000 iterations, and its clock stops as soon as
+either start reaches that goal. With single-antenna users its start alone can do so.
+
+The criteria race Pymanopt's conjugate gradients and trust regions, with hand-written
+derivatives, on single problems, to our gradient norm or 1e-6, if larger. It starts
+from the numerator's leading eigenvectors on `ComplexGrassmann` for the log-determinants,
+and from regularised block diagonalisation on a real `Sphere` for the rate.
+"""
+
+import itertools
+import time
+
+import numpy as np
+import pymanopt
+from pymanopt.manifolds import ComplexGrassmann, Grassmann, Sphere
+
+import manifoldkit as mk
+from benchmarks.channels import rayleigh, techtile, wifi
+from benchmarks.harness import DATA, Row, best_time, peak_megabytes
+from benchmarks.pymanopt_race import OPTIMIZERS
+from manifoldkit.arrays import adjoint
+from manifoldkit.precoding import (
+    WeightedSumRate,
+    design_precoders,
+    filter_terms,
+    user_rates,
+)
+from manifoldkit.precoding.baselines import block_diagonalize, eigenmodes, wmmse
+
+COUNT = 50
+# The iterations after which WMMSE's rate is read, outside its time.
+READINGS = np.unique(np.geomspace(1, 1001, 90).round().astype(int)) - 1
+
+
+def rows():
+    yield from criterion_rows()
+    yield from scale_rows()
+    if not DATA.is_dir():
+        return
+    every, high = (0, 10, 20, 30, 40), (30, 40)
+    for name, channels, streams, snrs in (
+        ("Techtile", techtile(DATA, COUNT, 2, 4, 6, seed=11), 3, every),
+        ("Techtile", techtile(DATA, COUNT, 3, 4, 6, seed=12), 2, every),
+        ("Techtile", techtile(DATA, COUNT, 4, 2, 8, seed=13), 2, every),
+        ("Techtile", techtile(DATA, COUNT, 4, 1, 8, seed=14), 1, high),
+        ("Intel 5300", wifi(DATA, "intel5300", COUNT, 2, seed=15), 1, every),
+        ("Intel 5300", wifi(DATA, "intel5300", COUNT, 3, seed=16), 1, high),
+        ("Atheros", wifi(DATA, "atheros", COUNT, 2, seed=17), 2, high),
+        ("Atheros", wifi(DATA, "atheros", COUNT, 4, seed=18), 1, every),
+    ):
+        for snr in snrs:
+            yield design_row(name, channels, streams, snr)
+
+
+def sizes(channels, streams):
+    users, receive, transmit = channels.shape[-3:]
+    return f"{users} users, {receive}×{transmit}, L = {streams}"
+
+
+def design_row(name, channels, streams, snr):
+    power = 10 ** (snr / 10)
+    seconds, design = best_time(lambda: design_precoders(channels, streams, power), 0.1)
+    courses = [
+        wmmse_course(channels, streams, power, matched) for matched in (False, True)
+    ]
+    final = max(course[-1][2] for course in courses)
+    peer_seconds, iterations, _ = min(
+        reading for course in courses for reading in course if reading[2] >= final - 0.1
+    )
+    rate = design.rates.sum(axis=-1).mean()
+    return Row(
+        f"{name}, {sizes(channels, streams)}, {snr} dB",
+        seconds,
+        f"WMMSE, {iterations} iterations",
+        peer_seconds,
+        2 if snr >= 30 else None,
+        f"{rate:.2f} bit/s/Hz, {rate - final:+.2f} on 1,000 iterations; "
+        f"{design.converged.mean():.0%} converged",
+    )
+
+
+def wmmse_course(channels, streams, power, matched):
+    """Return the time, iteration and mean sum rate at each reading."""
+    course, kept, started = [], [], time.process_time()
+    start = eigenmodes(channels, streams) if matched else None
+    steps = itertools.islice(wmmse(channels, streams, power, start), 1001)
+    for iteration, precoders in enumerate(steps):
+        kept.append((time.process_time() - started, iteration, precoders))
+    for seconds, iteration, precoders in (kept[i] for i in READINGS):
+        rate = user_rates(channels, precoders, streams).sum(axis=-1).mean()
+        course.append((seconds, iteration, rate))
+    return course
+
+
+def scale_rows():
+    for count, shape, streams in (
+        (1, (2, 4, 6), 3),
+        (1_000, (2, 4, 6), 3),
+        (10_000, (2, 4, 6), 3),
+        (20, (16, 4, 64), 2),
+    ):
+        channels = rayleigh(count, count, *shape)
+
+        def job(channels=channels, streams=streams):
+            return design_precoders(channels, streams, 1e3, n_jobs=1)
+
+        seconds, design = best_time(job, 0.1)
+        note = (
+            f"{peak_megabytes(job)[0]:.1f} MB; {design.converged.mean():.0%} converged"
+        )
+        yield Row(
+            f"{count:,} Rayleigh, {sizes(channels, streams)}, 30 dB", seconds, note=note
+        )
+
+
+def criterion_rows():
+    for users, receive, transmit, streams, real in (
+        (3, 4, 8, 2, False),
+        (4, 16, 42, 6, False),
+        (4, 16, 42, 6, True),
+        (3, 64, 96, 8, False),
+    ):
+        channels = rayleigh(receive, 4, users, receive, transmit)
+        channels = channels.real if real else channels
+        filters = np.linalg.eigh(channels @ adjoint(channels))[1][..., -streams:]
+        terms = [
+            filter_terms(c, list(t)) for c, t in zip(channels, filters, strict=True)
+        ]
+        kind = mk.RealHypersphere if real else mk.ComplexHypersphere
+        sphere = kind(receive, streams, alpha=streams)
+        yield race(
+            f"`WeightedLogDeterminants`, {users} terms, {receive}×{streams}"
+            + ", real" * real,
+            terms,
+            lambda t, s=sphere: mk.maximize(mk.WeightedLogDeterminants(*t[:2]), s),
+            lambda t, p=streams: log_determinants_problem(*t[:2], p),
+        )
+    for shape, streams, snr in (
+        ((2, 4, 6), 3, 10),
+        ((2, 4, 6), 3, 30),
+        ((4, 2, 8), 2, 20),
+        ((8, 4, 32), 2, 20),
+    ):
+        channels, power = rayleigh(snr, 4, *shape), 10 ** (snr / 10)
+        sphere = mk.ComplexHypersphere(shape[2], shape[0] * streams, alpha=power)
+        yield race(
+            f"`WeightedSumRate`, {sizes(channels, streams)}, {snr} dB",
+            channels,
+            lambda c, s=sphere, n=streams: mk.maximize(WeightedSumRate(c, n), s),
+            lambda c, n=streams, p=power: rate_problem(c, n, p),
+            sphere.radius,
+        )
+
+
+def race(job, problems, solve, peer_problem, radius=1.0):
+    """Return a criterion's row. Pymanopt's points are ours divided by `radius`."""
+    seconds, results = best_time(lambda: [solve(p) for p in problems], 0.15)
+    goals = [max(result.gradient_norm * radius, 1e-6) for result in results]
+    pairs = [(peer_problem(p), goal) for p, goal in zip(problems, goals, strict=True)]
+    peers = []
+    for name, kind in OPTIMIZERS.items():
+        timed = best_time(lambda k=kind: [run_pymanopt(k, *p) for p in pairs], 0.15)
+        peers.append((timed[0], np.mean(timed[1]), name))
+    peer_seconds, value, name = min(peers)
+    ours = np.mean([result.value for result in results])
+    note = f"mean value {ours:.8f} against {value:.8f}"
+    return Row(job, seconds / len(pairs), name, peer_seconds / len(pairs), 2, note)
+
+
+def run_pymanopt(optimizer, functions, tolerance):
+    """Return the maximum that a Pymanopt optimiser finds."""
+    manifold, start, value, gradient, hessian = functions
+    numpy = pymanopt.function.numpy(manifold)
+    problem = pymanopt.Problem(
+        manifold,
+        numpy(lambda x: -value(x)),
+        euclidean_gradient=numpy(lambda x: -gradient(x)),
+        euclidean_hessian=numpy(lambda x, v: -hessian(x, v)),
+    )
+    solver = optimizer(verbosity=0, max_iterations=2000, min_gradient_norm=tolerance)
+    return -solver.run(problem, initial_point=start()).cost
+
+
+def log_determinants_problem(matrices, weights, p):
+    weights = np.array(weights)
+    doubled = 2 * weights[:, None, None]
+
+    def value(x):
+        return weights @ np.linalg.slogdet(adjoint(x) @ matrices @ x)[1]
+
+    def gradient(x):
+        kx = matrices @ x
+        return (kx @ (doubled * np.linalg.inv(adjoint(x) @ kx))).sum(axis=0)
+
+    def hessian(x, v):
+        kx = matrices @ x
+        inverses, cross = np.linalg.inv(adjoint(x) @ kx), adjoint(v) @ kx
+        moved = matrices @ v - kx @ inverses @ (cross + adjoint(cross))
+        return (moved @ (doubled * inverses)).sum(axis=0)
+
+    def start():
+        return np.linalg.eigh(matrices[0])[1][:, -p:]
+
+    kind = ComplexGrassmann if np.iscomplexobj(matrices) else Grassmann
+    return kind(matrices.shape[-1], p), start, value, gradient, hessian
+
+
+def rate_problem(channels, streams, power):
+    users, receive, transmit = channels.shape
+    others = 1 - np.repeat(np.eye(users), streams, axis=1)[:, None]
+    masks, signs = np.stack([np.ones_like(others), others]), np.array([1.0, -1.0])
+    scaled = channels * power**0.5
+    back = 2 * adjoint(scaled.reshape(-1, transmit))
+
+    def received(x):
+        y = masks * (scaled @ x.view(complex))
+        return y, y @ adjoint(y) + np.eye(receive)
+
+    def pull_back(parts):
+        return (back @ (parts[0] - parts[1]).reshape(users * receive, -1)).view(float)
+
+    def value(x):
+        return (signs @ np.linalg.slogdet(received(x)[1])[1]).sum()
+
+    def gradient(x):
+        y, covariances = received(x)
+        return pull_back(np.linalg.solve(covariances, y))
+
+    def hessian(x, v):
+        (y, covariances), moved = received(x), masks * (scaled @ v.view(complex))
+        inverses, cross = np.linalg.inv(covariances), moved @ adjoint(y)
+        return pull_back(inverses @ (moved - (cross + adjoint(cross)) @ inverses @ y))
+
+    def start():
+        v = block_diagonalize(channels, streams, power, regularize=True)
+        return np.ascontiguousarray(v / power**0.5).view(float)
+
+    return Sphere(transmit, 2 * users * streams), start, value, gradient, hessian

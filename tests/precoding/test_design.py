@@ -1,0 +1,272 @@
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import brentq
+
+from benchmarks.channels import rayleigh, techtile, wifi
+from benchmarks.harness import peak_megabytes
+from manifoldkit import Status
+from manifoldkit.arrays import to_numpy
+from manifoldkit.precoding import design_precoders, user_rates
+from manifoldkit.precoding.baselines import block_diagonalize, wmmse
+
+
+def plain_rates(channels, precoders, counts):
+    blocks = np.split(precoders.astype(complex), np.cumsum(counts)[:-1], axis=1)
+    rates = []
+    for k, channel in enumerate(channels.astype(complex)):
+        parts = [channel @ v @ (channel @ v).conj().T for v in blocks]
+        noise = np.eye(len(channel)) + sum(p for j, p in enumerate(parts) if j != k)
+        rates.append(np.log2(np.linalg.det(noise + parts[k]) / np.linalg.det(noise)))
+    return np.real(rates)
+
+
+def water_filling(gains, power, weights=1.0):
+    """Return the rate of each parallel channel."""
+
+    def powers(level):
+        return np.maximum(level * weights - 1 / gains, 0)
+
+    level = brentq(lambda x: powers(x).sum() - power, 0, 1e15, xtol=1e-300, maxiter=500)
+    return np.log2(1 + gains * powers(level))
+
+
+def spent(precoders):
+    return np.sum(abs(precoders.astype(complex)) ** 2, axis=(-2, -1))
+
+
+@pytest.mark.parametrize("snr", [-20, 0, 10, 40, 100])
+def test_one_user_gets_water_filling(snr):
+    channels, power = rayleigh(0, 6, 1, 3, 5), 10 ** (snr / 10)
+    gains = np.linalg.svd(channels[:, 0], compute_uv=False) ** 2
+    design = design_precoders(channels, 3, power)
+    assert design.converged.all()
+    expected = [water_filling(g, power).sum() for g in gains]
+    assert_allclose(design.rates[:, 0], expected, rtol=1e-6)
+
+
+def test_orthogonal_users_get_weighted_water_filling():
+    amplitudes, weights = np.array([2.0, 1.0, 0.5]), np.array([1.0, 3.0, 2.0])
+    design = design_precoders(np.diag(amplitudes)[:, None], 1, 30, weights)
+    assert_allclose(design.rates, water_filling(amplitudes**2, 30, weights), atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_design_keeps_the_power_limit_and_reports_its_true_rates(seed):
+    rng = np.random.default_rng(seed)
+    users, receive, transmit = rng.integers(1, [5, 5, 8])
+    counts = rng.integers(1, min(receive, transmit) + 1, size=users)
+    channels = rayleigh(seed, 3, users, receive, transmit)
+    channels *= 10 ** rng.uniform(-1, 1, size=(3, users, 1, 1))
+    power, weights = 10 ** rng.uniform(-1, 5), rng.uniform(0.1, 1, size=users)
+    before = channels.copy()
+
+    design = design_precoders(channels, counts, power, weights)
+
+    assert_array_equal(channels, before)
+    assert design.converged.all()
+    assert design.precoders.shape == (3, transmit, counts.sum())
+    assert (spent(design.precoders) <= power).all()
+    assert_allclose(spent(design.precoders), power)
+    pairs = zip(channels, design.precoders, strict=True)
+    assert_allclose(design.rates, [plain_rates(*p, counts) for p in pairs], atol=1e-7)
+
+
+def test_streams_decoded_one_by_one_through_the_filters_reach_the_rates():
+    channels, counts = rayleigh(1, 3, 4, 8), [3, 1, 2]
+    design = design_precoders(channels, counts, 300)
+    owners = np.repeat(range(3), counts)
+    filters = design.receive_filters.conj().T
+    gains = np.einsum("sr,srn,nt->st", filters, channels[owners], design.precoders)
+    errors = (abs(gains - np.eye(6)) ** 2).sum(axis=1) + (abs(filters) ** 2).sum(axis=1)
+    assert_allclose(np.bincount(owners, -np.log2(errors)), design.rates, atol=1e-5)
+    assert errors[0] < errors[1] < errors[2]
+
+
+@pytest.mark.parametrize("snr", [0, 20, 40])
+@pytest.mark.parametrize(
+    ("draw", "streams"),
+    [
+        (lambda data: techtile(data, 12, 2, 4, 6), 3),
+        (lambda data: techtile(data, 12, 3, 4, 6), 2),
+        (lambda data: techtile(data, 12, 4, 2, 8), 2),
+        (lambda data: wifi(data, "intel5300", 20, 2), 1),
+        (lambda data: wifi(data, "atheros", 20, 3), 2),
+    ],
+)
+def test_measured_channels_match_wmmse_and_beat_it_at_40_db(data, draw, streams, snr):
+    channels, power = draw(data), 10 ** (snr / 10)
+    peer = next(itertools.islice(wmmse(channels, streams, power), 1000, None))
+    design = design_precoders(channels, streams, power)
+    lead = (design.rates - user_rates(channels, peer, streams)).sum(axis=-1).mean()
+    assert design.converged.all()
+    assert lead > (0 if snr == 40 else -0.1)
+
+
+def test_a_stream_that_costs_more_than_it_carries_is_switched_off():
+    # Zero forcing is a local maximum here, worth 9.3 bit/s/Hz.
+    channels = np.array([[[1, 0]], [[np.cos(0.07), np.sin(0.07)]]])
+    design = design_precoders(channels, 1, 1e4)
+    assert_allclose(np.sort(design.rates), [0, np.log2(1 + 1e4)], atol=1e-6)
+
+
+@pytest.mark.parametrize("power", [0.1, 100, 1e6])
+def test_identical_users_share_one_users_capacity(power):
+    channel = rayleigh(2, 2, 4)
+    design = design_precoders([channel] * 3, 2, power)
+    gains = np.linalg.svd(channel, compute_uv=False) ** 2
+    assert design.converged
+    assert_allclose(design.rates.sum(), water_filling(gains, power).sum(), atol=1e-5)
+
+
+def test_a_user_with_no_channel_or_no_weight_gets_nothing():
+    channels = rayleigh(3, 3, 2, 4)
+    without = design_precoders(channels[1:], 2, 100).rates
+    unweighted = design_precoders(channels, 2, 100, [0, 1, 1])
+    channels[0] = 0
+    for design in (unweighted, design_precoders(channels, 2, 100)):
+        assert_allclose(design.rates, [0, *without], atol=1e-2)
+        assert_allclose(design.rates.sum(), without.sum(), atol=1e-6)
+        assert_allclose(design.precoders[:, :2], 0, atol=1e-6)
+
+
+def test_zero_channels_carry_nothing():
+    design = design_precoders(np.zeros((2, 2, 3)), 2, 10)
+    assert design.converged
+    assert not design.rates.any()
+    assert not design.precoders.any()
+
+
+@pytest.mark.parametrize("gain", [1e-100, 1e-6, 1e100])
+def test_only_the_product_of_gain_and_power_matters(gain):
+    channels = rayleigh(4, 2, 2, 4)
+    scaled = design_precoders(gain * channels, 2, 100 / gain**2, [gain, 2 * gain])
+    assert_allclose(scaled.rates, design_precoders(channels, 2, 100, [1, 2]).rates)
+
+
+def test_a_very_faint_channel_gets_its_strongest_mode():
+    channels = rayleigh(5, 2, 2, 4)
+    design = design_precoders(1e-12 * channels, 2, 1)
+    assert design.converged
+    best = np.linalg.svd(channels, compute_uv=False).max() ** 2
+    gains = abs(channels @ design.precoders.reshape(4, 2, 2).swapaxes(0, 1)) ** 2
+    assert_allclose(gains.sum(), best, rtol=1e-4)
+
+
+def test_a_bad_problem_gets_a_status_and_spoils_no_other():
+    channels = rayleigh(6, 5, 2, 2, 3)
+    expected = design_precoders(channels, 2, 100)
+    channels[1, 0, 0, 0], channels[2, 1], channels[3] = np.nan, np.inf, 1e200
+    design = design_precoders(channels, 2, 100)
+    bad = [Status.CHANNEL_NOT_FINITE] * 2 + [Status.SNR_TOO_HIGH]
+    assert list(design.status) == [Status.CONVERGED, *bad, Status.CONVERGED]
+    for array in (design.rates, design.precoders, design.receive_filters):
+        assert np.isnan(array[1:4]).all()
+    assert_allclose(design.rates[[0, 4]], expected.rates[[0, 4]])
+
+
+def test_channels_power_and_weights_broadcast():
+    channels, powers = rayleigh(7, 2, 2, 2, 4), np.array([1.0, 30.0, 900.0])
+    weights = np.array([[1.0, 2.0], [3.0, 1.0]])
+    design = design_precoders(channels, [2, 1], powers[:, None], weights)
+    assert design.status.shape == design.iterations.shape == (3, 2)
+    for i, j in np.ndindex(3, 2):
+        single = design_precoders(channels[j], [2, 1], powers[i], weights[j])
+        assert_allclose(design.rates[i, j], single.rates, atol=1e-8)
+
+
+def test_an_empty_batch_gives_an_empty_design():
+    design = design_precoders(np.zeros((0, 2, 3, 4)), 2, 1)
+    assert design.precoders.shape == (0, 4, 4)
+    assert design.status.shape == (0,)
+
+
+def test_cores_do_not_change_the_answers():
+    channels = rayleigh(8, 30, 3, 2, 4)
+    one, two = (design_precoders(channels, 2, 100, n_jobs=n) for n in (1, 2))
+    assert_allclose(two.precoders, one.precoders, atol=1e-9)
+
+
+def test_memory_grows_with_the_results_alone():
+    def peak(count):
+        channels = rayleigh(9, count, 2, 1, 64)
+        return peak_megabytes(lambda: design_precoders(channels, 1, 10, n_jobs=1))[0]
+
+    results = 9000 * 2 * 65 * 16 / 1e6
+    assert peak(10_000) - peak(1000) < 1.5 * results
+
+
+@pytest.mark.parametrize("power", [1.0, 1e4, 1e10])
+def test_single_precision_keeps_the_limit_and_the_true_rates(power):
+    channels = rayleigh(10, 2, 3, 4).astype(np.complex64)
+    design = design_precoders(channels, 2, power)
+    assert design.precoders.dtype == design.receive_filters.dtype == np.complex64
+    assert design.rates.dtype == np.float32
+    assert design.converged
+    assert spent(design.precoders) <= power
+    assert_allclose(design.rates, plain_rates(channels, design.precoders, [2, 2]), 1e-6)
+
+
+@pytest.mark.parametrize("library", ["torch", "array_api_strict"])
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize(("batch", "streams"), [((), 1), ((2, 3), [2, 1, 2])])
+def test_other_array_libraries_give_the_same_rates(library, dtype, batch, streams):
+    xp = pytest.importorskip(library)
+    channels = rayleigh(11, *batch, 3, 2, 4).astype(dtype)
+    if batch:
+        channels[0, 0] = np.nan
+    given = xp.asarray(channels)
+    design = design_precoders(given, streams, 100, [1, 2, 1])
+    assert type(design.precoders) is type(design.rates) is type(given)
+    assert design.precoders.dtype == given.dtype
+    expected = design_precoders(channels, streams, 100, [1, 2, 1])
+    assert_allclose(to_numpy(design.rates), expected.rates, atol=1e-4)
+    assert_array_equal(design.status, expected.status)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"channels": np.ones((2, 4))}, "users, receive, transmit"),
+        ({"channels": [np.ones((2, 4)), np.ones((3, 4))]}, "rows of zeros"),
+        ({"channels": np.full((2, 2, 4), np.nan)}, "not finite"),
+        ({"channels": "H"}, "numbers"),
+        ({"streams": 3}, "more streams than antennas"),
+        ({"streams": [1, 1, 1]}, "lists 3 users"),
+        ({"streams": 0}, "at least 1"),
+        ({"streams": 1.5}, "whole number"),
+        ({"power": -3}, "not in dB"),
+        ({"power": np.inf}, "finite"),
+        ({"power": 1e15}, "120 dB"),
+        ({"power": 1j}, "real"),
+        ({"power": [1, 2], "weights": np.ones((3, 2))}, "batch shapes"),
+        ({"weights": [1]}, "each of the 2 users"),
+        ({"weights": [1, -1]}, "negative"),
+        ({"weights": [0, 0]}, "all zero"),
+        ({"tolerance": 0}, "tolerance"),
+    ],
+)
+def test_bad_input_is_named(changes, cause):
+    arguments = {"channels": rayleigh(0, 2, 2, 4), "streams": 1, "power": 1} | changes
+    with pytest.raises((ValueError, TypeError), match=cause):
+        design_precoders(**arguments)
+
+
+def test_block_diagonalisation_nulls_the_other_users():
+    channels = rayleigh(12, 3, 2, 6)
+    precoders = block_diagonalize(channels, 2, 12)
+    assert_allclose(channels[0] @ precoders[:, 2:], 0, atol=1e-10)
+    assert_allclose(np.linalg.norm(precoders, axis=0) ** 2, 2)
+    with pytest.raises(ValueError, match="apart"):
+        block_diagonalize(channels[..., :5], 2, 12)
+
+
+def test_wmmse_climbs_to_water_filling():
+    channels = rayleigh(13, 1, 3, 4)
+    steps = np.stack(list(itertools.islice(wmmse(channels, 3, 3), 200)))
+    rates = user_rates(channels, steps, 3)[:, 0]
+    gains = np.linalg.svd(channels[0], compute_uv=False) ** 2
+    assert (np.diff(rates) > -1e-12).all()
+    assert_allclose(rates[-1], water_filling(gains, 3).sum())
