@@ -28,7 +28,11 @@ def scipy_lbfgs(A, B, beta, x0):
 
     z = x0.ravel().view(float)
     # Its tolerance is on the largest entry, which is about 3 / √size of the norm.
-    options = {"gtol": 3 * GRADIENT_NORM / np.sqrt(z.size), "ftol": 0, "maxiter": 15_000}
+    options = {
+        "gtol": 3 * GRADIENT_NORM / np.sqrt(z.size),
+        "ftol": 0,
+        "maxiter": 15_000,
+    }
     return -minimize(cost, z, jac=True, method="L-BFGS-B", options=options).fun
 
 
@@ -64,13 +68,17 @@ def pymanopt_maximum(optimizer, A, B, beta, x0):
         product = 0
         for K, kx, inverse, w in terms(x):
             cross = v.conj().T @ kx
-            product += (K @ v - kx @ (inverse @ (cross + cross.conj().T))) @ (w * inverse)
+            product += (K @ v - kx @ (inverse @ (cross + cross.conj().T))) @ (
+                w * inverse
+            )
         return product
 
     problem = pymanopt.Problem(
         manifold, cost, euclidean_gradient=gradient, euclidean_hessian=hessian
     )
-    solver = optimizer(verbosity=0, min_gradient_norm=GRADIENT_NORM, max_iterations=5000)
+    solver = optimizer(
+        verbosity=0, min_gradient_norm=GRADIENT_NORM, max_iterations=5000
+    )
     return -solver.run(problem, initial_point=x0).cost
 
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import manifoldkit as mk
+
 
 def gaussian(rng, *shape):
     return rng.normal(size=shape) + 1j * rng.normal(size=shape)
@@ -44,3 +46,8 @@ def measured_family(rng, count, data, n=8, p=5):
         spared = user - user @ other @ np.linalg.pinv(other)
         pairs.append((user @ user.conj().T, spared @ spared.conj().T))
     return tuple(map(np.array, zip(*pairs, strict=True)))
+
+
+def best_known(A, B, p, beta, starts):
+    """Return the best ln F that the default start and many random ones reach."""
+    return mk.maximize_quotient(A, B, p, beta, starts=starts, n_jobs=1).value

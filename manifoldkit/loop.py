@@ -151,5 +151,5 @@ def _outpaced(progress: Progress, rival: Array) -> Array:
     problem, value = progress.problem, progress.point.value
     margin = 1e-6 * problem.gradient_scale * problem.length
     return (value > rival) & (
-        value - 20 * (progress.previous_value - value) > rival - margin
+        value - 500 * (progress.previous_value - value) > rival - margin
     )

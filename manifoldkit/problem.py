@@ -24,7 +24,7 @@ from manifoldkit.arrays import (
     select,
     take,
 )
-from manifoldkit.criteria.base import Criterion, Evaluation
+from manifoldkit.criteria.base import Criterion
 from manifoldkit.manifolds.base import Manifold
 
 
@@ -112,11 +112,12 @@ class Problem(NamedTuple):
         return 32 * self.epsilon * magnitude
 
     def gradient_noise(self, point: Point) -> Array:
-        """Return the criterion's estimate of the rounding in its gradient."""
-        value, gradient = self.signed(point.value), point.euclidean_gradient
-        return self.criterion.gradient_noise(
-            point.x, Evaluation(value, gradient, point.shared)
-        )
+        """Measure the rounding in the gradient, by moving the last digits of the point."""
+        step = ratio(8 * self.epsilon * self.length, point.gradient_norm)
+        change = self._gradient_change(point, scale(step, point.gradient))
+        # A larger jump is a kink, not rounding.
+        noise = self.manifold.norm(point.x, change)
+        return select(noise < 0.01 * self.gradient_scale, noise, filled(noise, 0))
 
     def worst_noise(self, point: Point) -> Array:
         """Return a generous `noise`, for a criterion that loses many digits."""

@@ -8,6 +8,7 @@ from manifoldkit.manifolds import ComplexHypersphere, RealHypersphere
 from manifoldkit.result import Result
 from manifoldkit.solver import maximize
 from manifoldkit.steppers import LBFGS, RetractionStepper
+from manifoldkit.validators import check_count
 
 # The preconditioner leaves little to learn, so a longer memory saves no steps.
 _STEPPER = RetractionStepper(LBFGS(memory=2))
@@ -41,6 +42,7 @@ def maximize_quotient(
         ValueError: An argument is not as stated. In a batch, a problem with a bad A or
             B gets a status and NaN instead.
     """
+    check_count("p", p)
     if is_lazy(A, B):
         settings = {"p": p, "beta": beta, "alpha": alpha, **options}
         return map_blocks(maximize_quotient, {"A": A, "B": B}, 2, **settings)

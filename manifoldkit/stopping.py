@@ -161,18 +161,22 @@ class GradientTolerance(StoppingRule):
             small = norm <= tolerance * problem.gradient_scale
             if any_true(small):
                 small = small & self._confirmed(progress, tolerance)
-        stuck = any_true(stalled)
-        # Few problems come down to rounding, so it is not estimated at every step.
-        if stuck or (
-            progress.iteration % 16 == 0 and (progress.iteration or known is None)
-        ):
-            noise = problem.gradient_noise(point)
-            small = small | (norm < noise) | (stalled & (norm < 16 * noise))
-        if stuck and known is None:
+        stuck, iteration = any_true(stalled), progress.iteration
+        if known is None and (stuck or iteration == 0) and problem.manifold.embedded:
+            # A projection cannot resolve less than the rounding of what it was given.
+            given = ambient_norm(point.euclidean_gradient, norm.ndim)
+            resolved = norm > 8 * problem.epsilon * given
+            small = small | (~resolved & (stalled | (iteration == 0)))
+        if known is None and any_true(stalled & ~small):
             here = larger(
                 problem.calibrate(point).gradient_scale, problem.gradient_scale
             )
             small = small | (stalled & (norm <= tolerance * here))
+        # Few problems come down to rounding, so it is seldom measured.
+        due = iteration >= 16 and iteration.bit_count() == 1
+        if (due or stuck) and any_true((stalled | due) & ~small):
+            noise = problem.gradient_noise(point)
+            small = small | (stalled & (norm < 8 * noise)) | ((norm < 2 * noise) & due)
         return small
 
     @staticmethod
@@ -181,7 +185,9 @@ class GradientTolerance(StoppingRule):
         point, length = progress.point, progress.problem.length
         settled = point.gradient_norm * length <= tolerance**0.5 * abs(point.value)
         if progress.previous_x is None:
-            return settled
+            # An exact fit has no value to compare with, and a gradient of mere rounding.
+            rounding = 32 * progress.problem.epsilon * progress.problem.gradient_scale
+            return settled | (point.gradient_norm <= rounding)
         step = ambient_norm(point.x - progress.previous_x, length.ndim)
         return settled | (step <= tolerance**1.5 * ambient_norm(point.x, length.ndim))
 

@@ -14,8 +14,6 @@ from manifoldkit.arrays import (
     Array,
     Shape,
     Tree,
-    ambient_norm,
-    epsilon,
     is_array,
     namespace,
     take,
@@ -145,15 +143,6 @@ class Criterion(abc.ABC):
         Tolerances are relative to it. Without it, the solver measures one at the start.
         """
         return None
-
-    def gradient_noise(self, x: Array, evaluation: Evaluation) -> Array:
-        """Return the gradient norm that rounding alone can cause, at an optimum.
-
-        A gradient this small counts as converged, whatever the relative tolerance.
-        """
-        # A projection cannot resolve less than the rounding of what it was given.
-        norm = ambient_norm(evaluation.gradient, evaluation.value.ndim)
-        return 4 * epsilon(norm) * norm
 
     def bind(self, manifold: Manifold) -> "tuple[Criterion, Manifold]":
         """Check the fit to `manifold`, and return the pair that the solver works on.

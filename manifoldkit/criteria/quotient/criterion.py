@@ -112,6 +112,7 @@ class DeterminantQuotient(QuotientFormulas):
     def faults(self, manifold: Manifold) -> Array | None:
         return self._specialize(manifold).faults(manifold)
 
+    @np.errstate(all="ignore")
     def _specialize(self, manifold: Manifold) -> BoundQuotient:
         n, shape = self.A.shape[-1], tuple(manifold.shape)
         vectors = len(shape) == 1 and isinstance(manifold, Hypersphere)

@@ -13,10 +13,13 @@ from manifoldkit.arrays import (
     any_true,
     concatenate,
     epsilon,
+    filled,
+    larger,
     namespace,
     real_inner,
     rows_where,
     scale,
+    smaller,
     take,
 )
 from manifoldkit.criteria.base import batched
@@ -34,6 +37,7 @@ class EigenbasisQuotient(BoundQuotient):
     a: Array = batched(core_ndim=2)
     b: Array = batched(core_ndim=2)
     offset: Array = batched(core_ndim=0)
+    leeway: Array = batched(core_ndim=0)
     # Only the ends of a solve need the spectra, so their rows are sliced instead.
     rows: Array = batched(core_ndim=0)
     spectra: Spectra
@@ -49,6 +53,7 @@ class EigenbasisQuotient(BoundQuotient):
             a=xp.astype(a[..., None], b.dtype),
             b=b,
             offset=p * spectra.log_scale,
+            leeway=_leeway(spectra, p, settings["beta"]),
             rows=xp.arange(a.shape[0], device=a.device) if a.ndim == 2 else None,
             spectra=spectra,
             p=p,
@@ -67,6 +72,9 @@ class EigenbasisQuotient(BoundQuotient):
     def _basis(self) -> Array:
         basis = self.spectra.basis
         return basis if self.rows is None else take(basis, self.rows)
+
+    def gradient_scale(self, x: Array, value: Array) -> Array:
+        return self.leeway * super().gradient_scale(x, value)
 
     def faults(self, manifold: Manifold) -> Array:
         return self.spectra.faults_at(self.p)
@@ -125,10 +133,6 @@ class EigenbasisQuotient(BoundQuotient):
         x = math.sqrt(self.width) * x
         return x if manifold.great_circles else manifold.nearest_point(x)
 
-    def rounding_gain(self, inverses: Array) -> Array:
-        norms = real_inner(inverses, inverses) ** 0.5
-        return norms[..., 0] + self.beta * norms[..., 1]
-
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         """Prepare to invert the Hessian's main terms, 2(D⁻¹ − T).
 
@@ -142,7 +146,10 @@ class EigenbasisQuotient(BoundQuotient):
         curvatures = (
             xp.real(self.a) / abs(w[..., None, :]) + (self.beta - 1) / self.width
         )
-        remainder = self.b - bx @ (b_inverse @ adjoint(bx))
+        along = bx @ b_inverse
+        # The second term is 0 but for the inverse's rounding, which T would magnify.
+        error = bx - along @ grams[..., 1, :, :]
+        remainder = self.b - along @ adjoint(bx) - error @ adjoint(along)
         # Stretching T makes up for the terms at which the series is cut.
         weights = back @ b_inverse @ turn * (self.beta * (1 + 1 / self._terms))
         gain = 0.5 if self.log else 0.5 / self.value(x)
@@ -161,3 +168,18 @@ class EigenbasisQuotient(BoundQuotient):
     def _terms(self) -> int:
         # Larger problems have closer eigenvalues, and repay a longer series.
         return 2 if self.b.shape[-1] < 24 else 4
+
+
+def _leeway(spectra: Spectra, p: int, beta: float) -> Array:
+    """Return the factor by which ill-conditioning loosens the gradient test.
+
+    Rounding leaves ln F uncertain by ε times the condition of xᴴAx and xᴴBx. A gradient
+    below the root of that promises a gain smaller than the uncertainty.
+    """
+    xp, v = namespace(spectra.a), spectra.directions[..., :p]
+    norms = real_inner(v.mT, v.mT, 1)
+    condition = xp.max(
+        norms**beta + beta * norms / abs(spectra.ratios[..., :p]), axis=-1
+    )
+    condition = smaller(condition, filled(condition, 10 / epsilon(condition)))
+    return larger((condition / 1e5) ** 0.5, filled(condition, 1))

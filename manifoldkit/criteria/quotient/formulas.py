@@ -1,6 +1,5 @@
 """The quotient's value and derivatives, however A and B are stored."""
 
-import abc
 import math
 from typing import Any
 
@@ -18,7 +17,6 @@ from manifoldkit.arrays import (
     real_inner,
     scale,
     select,
-    smaller,
 )
 from manifoldkit.criteria.base import Evaluation, Restriction
 from manifoldkit.criteria.log_determinants import LogDeterminants
@@ -103,10 +101,6 @@ class BoundQuotient(QuotientFormulas):
     width: float
     vectors: bool
 
-    @abc.abstractmethod
-    def rounding_gain(self, inverses: Array) -> Array:
-        """Return ‖A‖‖(xᴴAx)⁻¹‖ + β‖B‖‖(xᴴBx)⁻¹‖, by which rounding grows."""
-
     def encode(self, x: Array) -> Array:
         return x[..., None] if self.vectors else x
 
@@ -117,13 +111,6 @@ class BoundQuotient(QuotientFormulas):
         # ln F has no units, and its gradient is of the order of 1 / (a column's norm).
         natural = 10 / math.sqrt(self.width)
         return filled(value, natural) if self.log else natural * value
-
-    def gradient_noise(self, x: Array, evaluation: Evaluation) -> Array:
-        inverses = (evaluation.shared or self.evaluate_log(x).shared)[2]
-        noise = 2 * epsilon(x) * self.width * self.rounding_gain(inverses)
-        # However much rounding there is, a large gradient is never called converged.
-        noise = 0.1 * smaller(noise, filled(noise, 0.003))
-        return noise * self.gradient_scale(x, evaluation.value)
 
     def repair_start(self, manifold: Manifold, x: Array) -> Array:
         """Perturb a start at which xᴴBx is singular, where F has no slope to follow."""

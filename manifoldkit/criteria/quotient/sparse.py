@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import attrs
 import numpy as np
 
-from manifoldkit.arrays import Array, Tree, adjoint, epsilon, real_inner
+from manifoldkit.arrays import Array, Tree, adjoint, epsilon
 from manifoldkit.criteria.quotient.formulas import BoundQuotient
 from manifoldkit.criteria.quotient.spectra import ROUNDING, decompose
 from manifoldkit.linalg import orthonormal_basis
@@ -75,10 +75,6 @@ class SparseQuotient(BoundQuotient):
     def upper_bound(self, manifold: Manifold) -> Array:
         """Return infinity: a finite bound needs all of A's eigenvectors."""
         return np.finfo(self.dtype).dtype.type(np.inf)
-
-    def rounding_gain(self, inverses: Array) -> Array:
-        norms, (a, b) = real_inner(inverses, inverses) ** 0.5, self.pair.norms
-        return a * norms[..., 0] + self.beta * b * norms[..., 1]
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
         """Take the dense start within a small subspace of promising directions."""
