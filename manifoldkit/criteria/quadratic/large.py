@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from manifoldkit.arrays import adjoint, is_array
+from manifoldkit.arrays import Array, adjoint, is_array
 from manifoldkit.criteria.quadratic.dense import ROUNDING, decompose
 from manifoldkit.linalg import hermitian_part
 from manifoldkit.manifolds.base import gaussian
-from manifoldkit.operators import Band, asymmetry
+from manifoldkit.operators import Band, asymmetry, multiply
 
-# Columns beyond the p that are wanted, which widen the gap that sets the pace.
+# Columns beyond the p that are wanted, which show how wide the gap after them is.
 GUARDS = 3
 # The most columns, and the most entries, of a Krylov basis.
 KRYLOV_COLUMNS = 480
@@ -31,6 +31,13 @@ def checked(matrix: Any, name: str) -> Any:
     return matrix
 
 
+def apply(matrix: Any, x: Array) -> Array:
+    """Return Ax for Hermitian A. BLAS is faster with a thin factor on the left."""
+    if type(matrix) is np.ndarray and x.ndim == matrix.ndim == 2 and matrix.size > 1e5:
+        return adjoint(adjoint(x) @ matrix)
+    return multiply(matrix, x)
+
+
 def krylov_start(
     matrix: Any, p: int, top: bool, dtype: np.dtype
 ) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -38,33 +45,44 @@ def krylov_start(
 
     The space grows until they are, or until it is too large to be worth growing.
     """
-    n, width = matrix.shape[0], p + GUARDS
-    rounds = max(1, min(KRYLOV_COLUMNS, KRYLOV_ENTRIES // n, n // 2) // width)
-    basis = np.empty((n, rounds * width), dtype, order="F")
-    projected = np.zeros((rounds * width,) * 2, dtype)
-    block, check = random_block(n, width, dtype), 4
-    aim = max(1e-8, 30 * np.finfo(dtype).eps)
+    n, aim = matrix.shape[0], max(4e-8, 30 * np.finfo(dtype).eps)
+    rounds = max(1, min(KRYLOV_COLUMNS, KRYLOV_ENTRIES // n, 2 * n // 3) // p)
+    basis = np.empty((n, rounds * p), dtype, order="F")
+    projected = np.zeros((rounds * p,) * 2, dtype)
+    block, check, last = random_block(n, p, dtype), 8, (0, 1.0)
     for done in range(1, rounds + 1):
-        size = done * width
-        space, new = basis[:, :size], slice(size - width, size)
-        old = space[:, :-width]
-        # Orthogonalising once more keeps the basis sound where the space has run dry.
-        block = np.linalg.qr(block)[0]
-        block = space[:, new] = np.linalg.qr(block - old @ _coefficients(old, block))[0]
-        block = np.asarray(matrix @ block)
-        coefficients = _coefficients(space, block)
-        projected[new, :size] = adjoint(coefficients)
-        block = block - space @ coefficients
+        size = done * p
+        space, new = basis[:, :size], slice(size - p, size)
+        recent = slice(max(0, size - 2 * p), size)
+        space[:, new] = _orthonormal(block, space[:, :-p])
+        block = apply(matrix, space[:, new])
+        coefficients = _coefficients(space[:, recent], block)
+        projected[new, recent] = adjoint(coefficients)
+        block = block - _combination(space[:, recent], coefficients)
         if done in (check, rounds):
             values, vectors = _outermost(np.linalg.eigh(projected[:size, :size]), top)
             residuals = np.linalg.norm(block @ vectors[new, :p], axis=0)
             spread = abs(values[0] - values[-1])
             scales = np.minimum(np.sqrt(abs(values[:p])) * spread**0.5, spread)
-            if np.all(residuals <= aim * scales):
+            error = float(np.max(residuals / (scales + np.finfo(dtype).tiny)))
+            if not error > aim:
                 break
-            check = done + max(2, done // 3)
-    good = bool(np.all(residuals <= aim**0.7 * scales))
-    return values[:p], space @ vectors[:, :p], good
+            # Look again when the pace so far, which only quickens, should nearly do.
+            pace = max(np.log(last[1] / error) / (done - last[0]), 1e-9)
+            wait = min(0.85 * np.log(error / aim) / pace, 0.5 * done)
+            check, last = done + 1 + int(wait), (done, error)
+    return values[:p], space @ vectors[:, :p], not error > aim**0.7
+
+
+def _orthonormal(block: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """Return orthonormal columns beyond `old` that span `block`, even if it is zero."""
+    for _ in range(3):
+        block = np.asfortranarray(np.linalg.qr(block)[0])
+        overlap = _coefficients(old, block)
+        block -= _combination(old, overlap)
+        if np.vdot(overlap, overlap).real < np.finfo(block.dtype).eps:
+            break
+    return block
 
 
 class Resolvent(NamedTuple):
@@ -73,7 +91,7 @@ class Resolvent(NamedTuple):
     Attributes:
         operator: It, as a `LinearOperator`.
         shift: σ.
-        values: Rough eigenvalues at that end, outermost first.
+        values: Estimates of the eigenvalues at that end, outermost first.
         vectors: Their eigenvectors.
     """
 
@@ -89,6 +107,8 @@ class Resolvents:
 
     matrix: Any
     metric: Any
+    # L, with LLᴴ = B.
+    root: Any
     band: Band
     p: int
     dtype: np.dtype
@@ -104,9 +124,11 @@ class Resolvents:
         band = Band.of(matrix, metric)
         if band is None:
             return None
-        if Band.cholesky(band.matrices[1]) is None:
+        factor = Band.cholesky(band.matrices[1])
+        if factor is None:
             raise ValueError("metric is not positive definite")
-        return cls(matrix, metric, band, p, dtype)
+        root = sparse.dia_array((factor, -np.arange(len(factor))), matrix.shape).tocsr()
+        return cls(matrix, metric, root[np.argsort(band.order)], band, p, dtype)
 
     def at(self, top: bool) -> Resolvent:
         """Return the resolvent of the largest eigenvalues, or of the smallest."""
@@ -115,29 +137,34 @@ class Resolvents:
         return self._found[top]
 
     def _find(self, top: bool) -> Resolvent:
-        from scipy.sparse.linalg import LinearOperator
+        from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
         sign, n = 1 if top else -1, self.matrix.shape[0]
         double = np.result_type(self.dtype, float)
         edge, factor = self._edge(sign)
         block = random_block(n, self.p + GUARDS, double)
-        for _ in range(6):
+        for _ in range(3):
             block = np.linalg.qr(self.band.solve(factor, self.metric @ block))[0]
-        grams = (_coefficients(block, m @ block) for m in (self.matrix, self.metric))
-        values, turn = _outermost(decompose(*map(hermitian_part, grams)), top)
+        inner = self._ritz(block, top)[0][-1]
         # At the edge itself, the outermost eigenvector would drown out all the others.
-        shift = edge + sign * abs(edge - values[-1]) / len(values)
+        shift = edge + sign * abs(edge - inner) / (4 * block.shape[1])
         factor = self._factorise(shift, sign)
 
         def solve(v: np.ndarray) -> np.ndarray:
             return self.band.solve(factor, v)
 
+        resolvent = LinearOperator((n, n), solve, matmat=solve, dtype=double)
+        root = aslinearoperator(self.root)
+        block = krylov_start(root.H @ resolvent @ root, self.p, True, double)[1]
+        block = np.linalg.qr(solve(root @ block))[0]
+        values, turn = self._ritz(block, top)
         return Resolvent(
-            LinearOperator((n, n), solve, matmat=solve, dtype=self.dtype),
-            float(shift),
-            values[: self.p],
-            (block @ turn[:, : self.p]).astype(self.dtype),
+            resolvent, float(shift), values, (block @ turn).astype(self.dtype)
         )
+
+    def _ritz(self, block: np.ndarray, top: bool) -> tuple[np.ndarray, np.ndarray]:
+        grams = (_coefficients(block, m @ block) for m in (self.matrix, self.metric))
+        return _outermost(decompose(*map(hermitian_part, grams)), top)
 
     def _edge(self, sign: int) -> tuple[float, np.ndarray]:
         """Bisect for the nearest σ at which ±(σB − A) can be factorised."""
@@ -170,6 +197,11 @@ def random_block(n: int, width: int, dtype: np.dtype) -> np.ndarray:
 def _coefficients(space: np.ndarray, block: np.ndarray) -> np.ndarray:
     """Return spaceᴴ block, without a conjugated copy of the space."""
     return adjoint(adjoint(block) @ space)
+
+
+def _combination(space: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Return space @ coefficients, stored by columns as the space is."""
+    return (coefficients.T @ space.T).T
 
 
 def _outermost(pairs: Any, top: bool) -> tuple[np.ndarray, np.ndarray]:

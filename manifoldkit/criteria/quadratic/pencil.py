@@ -81,7 +81,9 @@ class Pencil(Criterion):
     def products(self, x: Array) -> tuple[Array, Array]:
         """Return Ax and Bx."""
         metric = self.metric
-        return multiply(self.matrix, x), x if metric is None else multiply(metric, x)
+        return large.apply(self.matrix, x), x if metric is None else large.apply(
+            metric, x
+        )
 
     @np.errstate(all="ignore")
     def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:

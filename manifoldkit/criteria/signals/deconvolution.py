@@ -24,7 +24,7 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.criteria.base import Criterion, Evaluation, Restriction, batched
 from manifoldkit.criteria.signals import contrasts, windows
-from manifoldkit.criteria.signals.contrasts import Contrast, conjugate, mean_product
+from manifoldkit.criteria.signals.contrasts import Contrast, conjugate
 from manifoldkit.criteria.signals.whitening import (
     Whitened,
     centre,
@@ -40,6 +40,8 @@ from manifoldkit.manifolds.hypersphere import (
 
 # With fewer windows for each tap, an equaliser fits the samples, not the channel.
 WINDOWS_PER_TAP = 4
+SHARPENING_STEPS = 6
+_PAIRING = np.array([[0, -0.5, 0, 0], [-0.5, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
 
 
 @attrs.frozen(eq=False, init=False)
@@ -102,10 +104,14 @@ class Equalizer(Whitened):
         return conjugate((self.whitener @ x[..., None])[..., 0])
 
     def evaluate(self, x: Array) -> Evaluation:
-        value, score, gain, curvature = self.cost(self.output(x))
-        pull = windows.correlate(self.frames, score)[..., None] * (gain / self.count)
-        gradient = (adjoint(self.whitener) @ pull)[..., 0]
-        return Evaluation(value, gradient, (abs(curvature), gradient))
+        cost = self.cost(self.output(x))
+        gradient = self._pull(cost)
+        return Evaluation(cost.value, gradient, (abs(cost.curvature), gradient))
+
+    def _pull(self, cost: Contrast) -> Array:
+        """Return the gradient in x of a cost of the output."""
+        pull = windows.correlate(self.frames, cost.score)[..., None]
+        return (adjoint(self.whitener) @ pull)[..., 0] * (cost.gain / self.count)
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         # Whitening makes the Hessian a multiple of I. The slope keeps the step short.
@@ -117,9 +123,18 @@ class Equalizer(Whitened):
         return scale(preconditioner, v)
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
-        """Return the centre tap."""
+        """Return the centre tap, sharpened by the super-exponential method.
+
+        Its steps cost less than the solver's, and aim at the same maximum of |kurtosis|.
+        """
         spike = np.arange(self.dimension) == self.dimension // 2
-        return convert_like(spike * 1.0, self.frames, manifold.is_complex)
+        x = convert_like(spike * 1.0, self.frames, manifold.is_complex)
+        for _ in range(SHARPENING_STEPS):
+            gradient = self._pull(contrasts.kurtosis(self.output(x)))
+            # Less what a Gaussian output would give, this cubes each tap of the response.
+            x = gradient - (8 if manifold.is_complex else 12) * x
+            x = scale(real_inner(x, x, 1) ** -0.5, x)
+        return x
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
         return 1 + abs(value)
@@ -244,36 +259,31 @@ class Bussgang(Equalizer):
         object.__setattr__(self, "variance", noise / (2 if complex_valued else 1))
 
     def cost(self, y: Array) -> Contrast:
-        xp, symbols = namespace(y), self.symbols
-        power = xp.real(symbols * conjugate(symbols))
-        weights, evidence = self._likelihoods(y)
-        total = xp.sum(weights, axis=-2)
-        estimate = xp.real(symbols) @ weights
-        if is_complex(symbols):
-            estimate = estimate + 1j * (xp.imag(symbols) @ weights)
-        estimate = estimate / total
-        own = xp.real(mean_product(y, y))
-        value = own / 2 - self.variance * (
-            xp.mean(evidence + xp.log(total / symbols.shape[0]), axis=-1)
+        xp, symbols, axes = namespace(y), self.symbols, 2 if is_complex(y) else 1
+        moments = _moments(symbols, axes)
+        # The rows 1, |·|², Re and Im of symbols and outputs pair up to form −|y − s|²/2σ².
+        pairing = convert_like(
+            _PAIRING[: axes + 2, : axes + 2] / self.variance, moments
         )
+        inputs = _moments(y, axes)
+        sums = moments @ xp.exp((moments.mT @ pairing) @ inputs)
+        # The floor caps the cost of an outlier whose likelihood would underflow.
+        total = sums[..., 0, :] + float(xp.finfo(sums.dtype).smallest_normal) ** 0.9
+        posterior = sums / total[..., None, :]
+        error = posterior[..., :1, :] * inputs[..., 2:, :] - posterior[..., 2:, :]
+        score = (
+            error[..., 0, :] if axes == 1 else error[..., 0, :] - 1j * error[..., 1, :]
+        )
+        count = y.shape[-1]
+        value = xp.sum(xp.log(total), axis=-1) / count - math.log(symbols.shape[0])
         # The mean slope of E[s | y] is the mean posterior variance over the noise's.
-        doubt = xp.mean(power @ weights / total, axis=-1)
-        doubt = doubt - xp.real(mean_product(estimate, estimate))
-        slope = doubt / (self.variance * (2 if is_complex(y) else 1))
-        curvature = xp.real(mean_product(y, estimate)) - slope
-        return Contrast(value, conjugate(y - estimate), 1.0, curvature)
+        estimate = posterior[..., 2:, :]
+        doubt = xp.sum(posterior[..., 1, :], axis=-1) - real_inner(estimate, estimate)
+        pull = real_inner(inputs[..., 2:, :], estimate) - doubt / (self.variance * axes)
+        return Contrast(-self.variance * value, score, 1.0, pull / count)
 
-    def _likelihoods(self, y: Array) -> tuple[Array, Array]:
-        """Return exp(ℓ − max ℓ) along axis −2, and max ℓ; ℓ = (Re s̄y − |s|²/2) / σ²."""
-        xp, symbols = namespace(y), self.symbols
-        parts = [xp.real(symbols), abs(symbols) ** 2 / -2]
-        inputs = [xp.real(y), xp.ones_like(xp.real(y))]
-        if is_complex(y):
-            parts, inputs = [*parts, xp.imag(symbols)], [*inputs, xp.imag(y)]
-        logs = (xp.stack(parts, axis=-1) / self.variance) @ xp.stack(inputs, axis=-2)
-        peak = xp.max(logs, axis=-2)
-        logs -= peak[..., None, :]
-        return xp.exp(logs), peak
+    def start(self, manifold: Manifold, maximize: bool) -> Array:
+        return self.align(super().start(manifold, maximize))
 
     def align(self, x: Array) -> Array:
         """Return `x` with the phase, or the sign, at which its output fits the alphabet."""
@@ -284,6 +294,16 @@ class Bussgang(Equalizer):
         best = xp.argmin(self.cost(conjugate(phases)[:, None] * y).value, axis=-1)
         chosen = xp.reshape(xp.take(phases, xp.reshape(best, (-1,))), (*best.shape, 1))
         return chosen * x
+
+
+def _moments(y: Array, axes: int) -> Array:
+    """Return the rows 1, |y|², Re y and, on two axes, Im y."""
+    xp = namespace(y)
+    parts = [y] if axes == 1 else [xp.real(y), xp.imag(y)]
+    power = xp.real(y * conjugate(y))
+    return xp.concat(
+        [a[..., None, :] for a in (xp.ones_like(power), power, *parts)], axis=-2
+    )
 
 
 def unit_alphabet(alphabet: Any, complex_valued: bool) -> np.ndarray:

@@ -1,0 +1,172 @@
+"""Principal and minor components
+
+Each value must match SciPy's eigenvalues to 1e-9. Pymanopt has a hand-written gradient and
+Hessian, a random start, the better of its trust regions and conjugate gradients, and the
+loosest tolerance that is enough; it gets generalised problems reduced by Cholesky. Our
+time includes checks and the default start, which is a full decomposition up to n = 150
+and a Krylov space above, so "random start" rows show the solver itself. "Wishart" is the
+covariance of 2n white samples, and "decaying" has the eigenvalues 1/k. The notes give the
+time of SciPy's dedicated routine.
+"""
+
+import numpy as np
+import scipy.linalg
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator, eigsh
+
+import manifoldkit as mk
+from benchmarks.criteria_peers import LogVolume, Trace, fastest, loosest, within
+from benchmarks.harness import Row, best_time, peak_megabytes
+from manifoldkit.manifolds.base import gaussian
+
+
+def covariance(family, n, complex_valued, seed=0, batch=()):
+    z = gaussian(seed, (*batch, n, 2 * n), complex_valued)
+    if family == "Wishart":
+        return z @ z.mT.conj() / (2 * n)
+    q = np.linalg.qr(z[..., :n])[0]
+    matrix = (q / np.arange(1, n + 1)) @ q.mT.conj()
+    return (matrix + matrix.mT.conj()) / 2
+
+
+def dense(kind, family, n, p, *, top=True, complex_valued=False, random=False):
+    A, sign = covariance(family, n, complex_valued), -1 if top else 1
+    B = covariance("Wishart", n, complex_valued, 1) if kind == "generalised" else None
+    subset = (n - p, n - 1) if top else (0, p - 1)
+    eigh, (values, _) = best_time(
+        lambda: scipy.linalg.eigh(A, B, subset_by_index=subset), 0.1
+    )
+    weights = np.arange(p, 0.0, -1) if kind == "ordered" else None
+    manifold = (mk.ComplexGrassmann if complex_valued else mk.Grassmann)(n, p)
+    x0 = manifold.random_point(0)
+    criterion, exact, peer = mk.RayleighQuotient(A, B), values.sum(), Trace
+    if kind == "ordered":
+        criterion, manifold = (
+            mk.ExplainedVariance(A),
+            mk.Stiefel(n, p, diagonal=weights),
+        )
+        exact = weights @ values[::sign]
+    elif kind == "uncertainty":
+        criterion, exact, peer = (
+            mk.RelativeUncertainty(A),
+            np.log(values).sum(),
+            LogVolume,
+        )
+
+    def make():
+        reduced = A
+        if B is not None:
+            inverse = np.linalg.inv(np.linalg.cholesky(B))
+            reduced = inverse @ A @ inverse.conj().T
+        return peer(reduced, p, sign, weights), x0
+
+    solve = mk.maximize if top else mk.minimize
+
+    def accurate(value):
+        return abs(value / exact - 1) < 1e-9
+
+    def ours(tolerance):
+        if random:
+            return solve(criterion, manifold, x0, **within(tolerance))
+        return solve(criterion, manifold)
+
+    seconds, result = loosest(ours, lambda r: r.converged and accurate(r.value))
+    error = abs(result.value / exact - 1)
+    name, theirs = fastest(make, lambda cost: accurate(sign * cost))
+    job = (
+        f"{kind}, {'principal' if top else 'minor'}, {n}×{p}, "
+        f"{'complex' if complex_valued else 'real'} {family}"
+    )
+    note = f"error {error:.0e}, {result.iterations} steps; `eigh` {eigh * 1e3:.2g} ms"
+    return Row(
+        job + (", random start" if random else ""), seconds, name, theirs, 2, note
+    )
+
+
+def batch(count=1000, n=8, p=2):
+    A = covariance("Wishart", n, True, batch=(count,))
+    eigh, (values, _) = best_time(lambda: np.linalg.eigh(A), 0.1)
+    manifold = mk.ComplexGrassmann(n, p)
+    criterion, exact = mk.RayleighQuotient(A), values[:, -p:].sum(axis=1)
+    seconds, result = best_time(lambda: mk.maximize(criterion, manifold, n_jobs=1), 0.2)
+    runs = [
+        fastest(
+            lambda i=i: (Trace(A[i], p, -1), manifold.random_point(i)),
+            lambda cost, i=i: abs(cost / exact[i] + 1) < 1e-9,
+        )[1]
+        for i in range(5)
+    ]
+    note = (
+        f"error {abs(result.value / exact - 1).max():.0e}; `eigh` {eigh * 1e3:.2g} ms"
+    )
+    job = f"Rayleigh, {count} problems of {n}×{p}, complex"
+    return Row(job, seconds, "Pymanopt, from 5", np.mean(runs) * count, 2, note)
+
+
+def large(name, matrix, smallest, **arpack):
+    seconds, (megabytes, pairs) = best_time(
+        lambda: peak_megabytes(
+            lambda: mk.extreme_eigenpairs(matrix, 5, smallest=smallest)
+        ),
+        repeats=1,
+    )
+    assert pairs.result.converged
+    theirs, (values, _) = best_time(
+        lambda: eigsh(matrix, 5, tol=1e-8, **arpack), repeats=1
+    )
+    error = abs(np.sort(pairs.values) - np.sort(values)).max()
+    note = (
+        f"{megabytes:.0f} MB, {pairs.result.iterations} steps, {error:.0e} from SciPy's"
+    )
+    return Row(f"{name}, 100,000×5", seconds, "SciPy `eigsh`", theirs, None, note)
+
+
+def random_band(n):
+    rng = np.random.default_rng(0)
+    upper = sparse.diags_array(
+        [rng.normal(size=n - k) for k in range(3)], offsets=range(3)
+    )
+    return (upper + upper.T).tocsr()
+
+
+def sparse_against_pymanopt(n=5000, p=5):
+    A, manifold = random_band(n), mk.Grassmann(n, p)
+    exact = eigsh(A, p, which="LA")[0].sum()
+    seconds, result = best_time(
+        lambda: mk.maximize(mk.RayleighQuotient(A), manifold), 0.2
+    )
+    name, theirs = fastest(
+        lambda: (Trace(A, p, -1), manifold.random_point(0)),
+        lambda cost: abs(cost / exact + 1) < 1e-9,
+    )
+    note = f"error {abs(result.value / exact - 1):.0e}"
+    return Row(f"random band, principal, {n:,}×{p}", seconds, name, theirs, 2, note)
+
+
+def rows():
+    yield dense("Rayleigh", "Wishart", 10, 1)
+    yield dense("Rayleigh", "Wishart", 10, 1, random=True)
+    for random in (False, True):
+        yield dense("Rayleigh", "Wishart", 50, 5, complex_valued=True, random=random)
+        yield dense("Rayleigh", "Wishart", 50, 5, top=False, random=random)
+        yield dense("generalised", "Wishart", 50, 3, random=random)
+        yield dense("ordered", "Wishart", 50, 5, random=random)
+        yield dense("uncertainty", "Wishart", 50, 5, random=random)
+    yield dense("Rayleigh", "decaying", 120, 3)
+    yield dense("ordered", "Wishart", 300, 4, top=False)
+    yield dense("uncertainty", "Wishart", 400, 4, complex_valued=True)
+    yield dense("Rayleigh", "Wishart", 1000, 5)
+    yield dense("Rayleigh", "decaying", 1000, 5)
+    yield batch()
+
+    yield sparse_against_pymanopt()
+    n = 100_000
+    line = sparse.diags_array(
+        [-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n)
+    ).tocsr()
+    yield large("Laplacian, minor", line, True, sigma=0)
+    band = random_band(n)
+    yield large("random band, principal", band, False, which="LA")
+    yield large(
+        "the same as a `LinearOperator`", aslinearoperator(band), False, which="LA"
+    )
