@@ -78,8 +78,9 @@ def check_criterion(
     findings = list(_BASIC.run(case, epsilon(x)))
     if all(finding.ok for finding in findings):
         findings += _FURTHER.run(case, epsilon(x))
-        if bound.offers("encode"):
-            # The solver works in other coordinates, but users may call either.
+        if bound.offers("encode") and inner.shape == manifold.shape:
+            # The solver works in other coordinates, but users may call either. Points
+            # that `bind` reshapes, such as vectors for columns, exist only when bound.
             x = bound.decode(case.point.x)
             unbound = _Case(Problem(criterion, manifold), x, generator, twin=case)
             for checks in (_BASIC, _FURTHER):

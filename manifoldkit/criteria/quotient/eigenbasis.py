@@ -18,7 +18,6 @@ from manifoldkit.arrays import (
     namespace,
     real_inner,
     rows_where,
-    scale,
     smaller,
     take,
 )
@@ -152,17 +151,16 @@ class EigenbasisQuotient(BoundQuotient):
         remainder = self.b - along @ adjoint(bx) - error @ adjoint(along)
         # Stretching T makes up for the terms at which the series is cut.
         weights = back @ b_inverse @ turn * (self.beta * (1 + 1 / self._terms))
-        gain = 0.5 if self.log else 0.5 / self.value(x)
         factors = xp.astype(1 / curvatures, x.dtype)
-        return turn, scale(gain, back), factors, remainder, weights, gain
+        return turn, 0.5 * back, factors, remainder, weights
 
-    def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
+    def precondition_across(self, v: Array, preconditioner: Tree) -> Array:
         """Apply the first terms of the series D + DTD + DTDTD + … to `v`."""
-        turn, back, factors, remainder, weights, gain = preconditioner
+        turn, back, factors, remainder, weights = preconditioner
         first = image = factors * (v @ turn)
         for _ in range(self._terms):
             image = first + factors * (remainder @ image @ weights)
-        return self.correct_along(x, v, image @ back, gain)
+        return image @ back
 
     @property
     def _terms(self) -> int:

@@ -1,5 +1,6 @@
 """The quotient's value and derivatives, however A and B are stored."""
 
+import abc
 import math
 from typing import Any
 
@@ -123,11 +124,15 @@ class BoundQuotient(QuotientFormulas):
             return x
         return select(sound, x, manifold.nearest_point(x + 0.1 * nudge))
 
-    def correct_along(self, x: Array, v: Array, image: Array, gain: Array) -> Array:
-        """Give a preconditioned `v` its right part along the columns of x.
+    @abc.abstractmethod
+    def precondition_across(self, v: Array, preconditioner: Tree) -> Array:
+        """Apply the inverse Hessian, roughly, to a `v` orthogonal to x's columns."""
 
-        The curvature there is 2(β − 1)/width; at β = 1 that part is dropped.
-        """
-        along = gain * (0.5 * self.width / (self.beta - 1) if self.beta > 1 else 0.0)
-        excess = adjoint(x) @ (image - scale(along, v))
-        return image - x @ (excess if self.width == 1 else excess / self.width)
+    def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
+        left = adjoint(x) if self.width == 1 else adjoint(x) / self.width
+        inside = left @ v
+        image = self.precondition_across(v - x @ inside, preconditioner)
+        # Along x's own columns the curvature is 2(β − 1)/width, and at β = 1 none.
+        along = 0.25 * self.width / (self.beta - 1) if self.beta > 1 else 0.0
+        image = image + x @ (along * inside - left @ image)
+        return image if self.log else scale(1 / self.value(x), image)

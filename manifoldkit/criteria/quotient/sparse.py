@@ -52,7 +52,6 @@ class _Factors:
 
     turn: np.ndarray
     columns: list[np.ndarray | None]
-    gain: float
 
 
 @attrs.frozen(eq=False, kw_only=True, slots=False)
@@ -104,8 +103,7 @@ class SparseQuotient(BoundQuotient):
         The tangent at t is A/(βt) + (1 − 1/β)I. Taking t across A's spectrum finds the
         best directions at each scale of A, among which the maxima lie.
         """
-        band, (top, b_norm) = self.pair.band, self.pair.norms
-        assert band is not None
+        band, (top, b_norm) = self._band, self.pair.norms
         a, b = band.matrices
         bottom = 1 / _threshold(lambda s: band.cholesky(a, -1 / s), 1 / top, 4)
         count = 1 if self.beta == 1 else min(6, 1 + int(math.log(top / bottom, 4)))
@@ -127,10 +125,9 @@ class SparseQuotient(BoundQuotient):
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         """Factorise each column's Hessian A/w + (β − 1)I − βB/g, made definite."""
-        band = self.pair.band
-        assert band is not None
+        band = self._band
         x = x if x.ndim == 2 else x[0]
-        value, gradient, (_, grams, inverses) = self.evaluate_log(x)
+        _, gradient, (_, grams, inverses) = self.evaluate_log(x)
         w, turn = np.linalg.eigh(grams[0])
         weights = self.beta * np.diagonal(adjoint(turn) @ inverses[1] @ turn).real
         level = (self.beta - 1) / self.width
@@ -144,18 +141,19 @@ class SparseQuotient(BoundQuotient):
             shifts = least * 3.0 ** np.arange(40)
             factors = (band.cholesky(hessian, level + shift) for shift in shifts)
             columns.append(next((f for f in factors if f is not None), None))
-        return _Factors(turn, columns, 0.5 if self.log else 0.5 / math.exp(value))
+        return _Factors(turn, columns)
 
-    def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
-        band = self.pair.band
-        assert band is not None
-        # The factors are nearly singular along x itself, so that part goes first.
-        image = (v - x @ (adjoint(x) @ v / self.width)) @ preconditioner.turn
+    def precondition_across(self, v: Array, preconditioner: Tree) -> Array:
+        image = v @ preconditioner.turn
         for j, factor in enumerate(preconditioner.columns):
             if factor is not None:
-                image[..., j] = band.solve(factor, image[..., j].T).T
-        image = image @ (preconditioner.gain * adjoint(preconditioner.turn))
-        return self.correct_along(x, v, image, preconditioner.gain)
+                image[..., j] = self._band.solve(factor, image[..., j].T).T
+        return image @ (0.5 * adjoint(preconditioner.turn))
+
+    @property
+    def _band(self) -> Band:
+        assert self.pair.band is not None
+        return self.pair.band
 
 
 def _threshold(
