@@ -48,13 +48,13 @@ class FactoredFit(Criterion):
     def evaluate(self, x: Array) -> Evaluation:
         rows = self.measurements.shape[0]
         left, right = x[:rows], x[rows:]
-        sizes = np.vecdot(x, x, axis=0).real
+        sizes = np.vecdot(x.T, x.T).real
         image = self.products.apply(left, right)
         best = self.problem.best_multiple(image, float(sizes.sum()) / 2)
         back = self.products.adjoint(best.residual)
         pull = np.concatenate([back @ right, adjoint_product(back, left)])
         gap = x - pull / best.level
-        errors = np.vecdot(gap, gap, axis=0).real / (sizes + self.accuracy * best.level)
+        errors = np.vecdot(gap.T, gap.T).real / (sizes + self.accuracy * best.level)
         stiffness = sizes * (best.scale / (2 * best.level))
         shared = _Shared(stiffness, best.scale or 1.0, math.sqrt(errors.max()))
         return Evaluation(np.float64(best.value), best.scale * gap, shared)

@@ -38,7 +38,7 @@ def fit_factors(
         manifold = flat(*start.shape)
     else:
         sphere = ComplexHypersphere if np.iscomplexobj(start) else RealHypersphere
-        manifold = sphere(*start.shape, alpha=alpha)
+        manifold = sphere(start.shape[0], start.shape[1], alpha)
     stopping = StopWhen(done) | MaxIterations(steps) | GradientTolerance(absolute=0)
     result = Solver(_STEPPER, stopping).minimize(criterion, manifold, start)
     return result.x, result.status is Status.MAX_ITERATIONS

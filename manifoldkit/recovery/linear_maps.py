@@ -97,7 +97,10 @@ class LinearMap:
             except NotImplementedError:
                 raise TypeError("operator needs rmatvec, its adjoint") from None
             # A wrong adjoint would make the certificate a false one.
-            if abs(np.vdot(w, image) - np.vdot(back, x)) > tolerance * size:
+            if (
+                abs(complex(np.vdot(w, image)) - complex(np.vdot(back, x)))
+                > tolerance * size
+            ):
                 raise ValueError(
                     "operator.rmatvec is not the conjugate transpose of its matvec, "
                     "or the operator is not linear"

@@ -99,7 +99,7 @@ class NuclearModel(Model):
     def survey(self, point: Point, w: Array, level: float, proof: bool) -> Survey:
         back = self.measurements.adjoint(w)
         count = max(6, point.values.size)
-        spectrum = examine(back, *point.frame, level, count, proof)
+        spectrum = examine(back, point.frame[0], point.frame[1], level, count, proof)
         return Survey(spectrum.norm, Findings(w, back, spectrum, level))
 
     def improve(
