@@ -7,13 +7,14 @@ bit/s/Hz below its better mean rate after 1,000 iterations, and its clock stops 
 either start reaches that goal. With single-antenna users its start alone can do so.
 
 The criteria race Pymanopt's conjugate gradients and trust regions, with hand-written
-derivatives, on single problems, to our gradient norm or 1e-6, if larger. It starts
-from the numerator's leading eigenvectors on `ComplexGrassmann` for the log-determinants,
-and from regularised block diagonalisation on a real `Sphere` for the rate.
+derivatives, to our gradient norm but not below 1e-6. Pymanopt starts from the numerator's
+leading eigenvectors on the Grassmann manifold for the log-determinants, and from
+regularised block diagonalisation on a real `Sphere` for the rate. L is each user's streams.
 """
 
 import itertools
 import time
+from functools import partial
 
 import numpy as np
 import pymanopt
@@ -33,6 +34,8 @@ from manifoldkit.precoding import (
 from manifoldkit.precoding.baselines import block_diagonalize, eigenmodes, wmmse
 
 COUNT = 50
+# How many of a criterion's problems are solved one by one, and how many as a batch.
+ALONE, AT_ONCE = 4, 40
 # The iterations after which WMMSE's rate is read, outside its time.
 READINGS = np.unique(np.geomspace(1, 1001, 90).round().astype(int)) - 1
 
@@ -125,20 +128,17 @@ def criterion_rows():
         (4, 16, 42, 6, True),
         (3, 64, 96, 8, False),
     ):
-        channels = rayleigh(receive, 4, users, receive, transmit)
+        channels = rayleigh(receive, AT_ONCE, users, receive, transmit)
         channels = channels.real if real else channels
         filters = np.linalg.eigh(channels @ adjoint(channels))[1][..., -streams:]
-        terms = [
-            filter_terms(c, list(t)) for c, t in zip(channels, filters, strict=True)
-        ]
+        matrices, weights, _ = filter_terms(channels, list(filters.swapaxes(0, 1)))
         kind = mk.RealHypersphere if real else mk.ComplexHypersphere
-        sphere = kind(receive, streams, alpha=streams)
-        yield race(
-            f"`WeightedLogDeterminants`, {users} terms, {receive}×{streams}"
-            + ", real" * real,
-            terms,
-            lambda t, s=sphere: mk.maximize(mk.WeightedLogDeterminants(*t[:2]), s),
-            lambda t, p=streams: log_determinants_problem(*t[:2], p),
+        yield from race(
+            f"{users} terms, {receive}×{streams}" + ", real" * real,
+            partial(mk.WeightedLogDeterminants, weights=weights),
+            kind(receive, streams, alpha=streams),
+            matrices,
+            partial(log_determinants_problem, weights=weights, p=streams),
         )
     for shape, streams, snr in (
         ((2, 4, 6), 3, 10),
@@ -146,30 +146,41 @@ def criterion_rows():
         ((4, 2, 8), 2, 20),
         ((8, 4, 32), 2, 20),
     ):
-        channels, power = rayleigh(snr, 4, *shape), 10 ** (snr / 10)
-        sphere = mk.ComplexHypersphere(shape[2], shape[0] * streams, alpha=power)
-        yield race(
-            f"`WeightedSumRate`, {sizes(channels, streams)}, {snr} dB",
+        channels, power = rayleigh(snr, AT_ONCE, *shape), 10 ** (snr / 10)
+        yield from race(
+            f"{sizes(channels, streams)}, {snr} dB",
+            partial(WeightedSumRate, streams=streams),
+            mk.ComplexHypersphere(shape[2], shape[0] * streams, alpha=power),
             channels,
-            lambda c, s=sphere, n=streams: mk.maximize(WeightedSumRate(c, n), s),
-            lambda c, n=streams, p=power: rate_problem(c, n, p),
-            sphere.radius,
+            partial(rate_problem, streams=streams, power=power),
+            stretch=power**0.5,
         )
 
 
-def race(job, problems, solve, peer_problem, radius=1.0):
-    """Return a criterion's row. Pymanopt's points are ours divided by `radius`."""
-    seconds, results = best_time(lambda: [solve(p) for p in problems], 0.15)
-    goals = [max(result.gradient_norm * radius, 1e-6) for result in results]
-    pairs = [(peer_problem(p), goal) for p, goal in zip(problems, goals, strict=True)]
+def race(size, criterion, sphere, problems, peer_problem, stretch=1.0):
+    """Yield a criterion's rows. Our points are Pymanopt's times `stretch`."""
+
+    def solve(data):
+        return mk.maximize(criterion(data), sphere, n_jobs=1)
+
+    singles = problems[:ALONE]
+    seconds, results = best_time(lambda: [solve(p) for p in singles], 0.15)
+    goals = [max(result.gradient_norm * stretch, 1e-6) for result in results]
+    pairs = [(peer_problem(p), goal) for p, goal in zip(singles, goals, strict=True)]
     peers = []
     for name, kind in OPTIMIZERS.items():
         timed = best_time(lambda k=kind: [run_pymanopt(k, *p) for p in pairs], 0.15)
-        peers.append((timed[0], np.mean(timed[1]), name))
+        peers.append((timed[0] / ALONE, np.mean(timed[1]), name))
     peer_seconds, value, name = min(peers)
     ours = np.mean([result.value for result in results])
+    job = f"`{criterion.func.__name__}`, {size}"
     note = f"mean value {ours:.8f} against {value:.8f}"
-    return Row(job, seconds / len(pairs), name, peer_seconds / len(pairs), 2, note)
+    yield Row(job, seconds / ALONE, name, peer_seconds, 2, note)
+    seconds, result = best_time(lambda: solve(problems), 0.15)
+    note = f"times for each problem; {result.converged.mean():.0%} converged"
+    yield Row(
+        f"{job}, {AT_ONCE} at once", seconds / AT_ONCE, name, peer_seconds, 2, note
+    )
 
 
 def run_pymanopt(optimizer, functions, tolerance):

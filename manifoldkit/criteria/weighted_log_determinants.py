@@ -79,7 +79,7 @@ class WeightedLogDeterminants(LogDeterminants):
     """
 
     matrices: Array = batched(core_ndim=3, converter=_as_stack)
-    weights: tuple[float, ...] = attrs.field(converter=_as_weights)
+    weights: tuple[float, ...] = attrs.field(converter=_as_weights)  # type: ignore[misc]
 
     def __attrs_post_init__(self) -> None:
         if len(self.weights) != self.matrices.shape[-3]:
@@ -122,7 +122,7 @@ class WeightedLogDeterminants(LogDeterminants):
         ]
         # The Kₖ keep their size, so that the value needs no offset.
         matrices = scale(peaks, xp.stack(terms, axis=-3))
-        return _Guided(matrices, self.weights, faults, guide), manifold
+        return _Guided(matrices, self.weights, faults, guide=guide), manifold
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
         bound, manifold = self.bind(manifold)
@@ -134,7 +134,7 @@ class _Guided(WeightedLogDeterminants):
     """The sum in the coordinates of a quotient, whose start and preconditioner it uses."""
 
     codes: Array = batched(core_ndim=0)
-    guide: Criterion
+    guide: Criterion = attrs.field(kw_only=True)
 
     preconditioner_lifetime: ClassVar[int] = 4
 

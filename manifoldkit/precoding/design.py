@@ -126,11 +126,11 @@ def design_precoders(
                 whole[rows, ...] = part
 
     xp = namespace(channels)
-    *arrays, codes = (xp.reshape(a, (*batch, *a.shape[1:])) for a in found)
-    status = statuses(codes)
+    found = _Arrays._make(xp.reshape(a, (*batch, *a.shape[1:])) for a in found)
+    status = statuses(found.codes)
     if not batch and status.failed:
         raise ValueError(status.message)
-    return Design(*arrays, status, codes == int(Status.CONVERGED))
+    return Design(*found[:4], status, found.codes == int(Status.CONVERGED))
 
 
 def _allocate(channels: Array, streams: int) -> _Arrays:
@@ -175,4 +175,4 @@ def _design_chunk(
     if not all_sound:
         blank = select(faults == 0, filled(power, 1), filled(power, math.nan))
         arrays, codes = scale(blank, arrays), select(faults == 0, codes, faults)
-    return _Arrays(*convert_like(arrays, given), iterations, codes)
+    return _Arrays._make((*convert_like(arrays, given), iterations, codes))

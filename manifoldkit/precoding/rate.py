@@ -96,10 +96,10 @@ class WeightedSumRate(Criterion):
         weights: The wₖ, of shape `(..., users)`; by default all 1.
     """
 
-    channels: Array = batched(core_ndim=3)
     streams: tuple[int, ...]
-    weights: Array = batched(core_ndim=1)
     _owned: Array = attrs.field(repr=False)
+    channels: Array = batched(core_ndim=3)
+    weights: Array = batched(core_ndim=1)
 
     preconditioner_lifetime: ClassVar[int] = 2
 
@@ -108,7 +108,7 @@ class WeightedSumRate(Criterion):
         channels = convert_like(channels, channels, complex_valued=True)
         counts = stream_counts(streams, channels)
         weights = convert_like(user_weights(weights, len(counts)), channels)
-        self.__attrs_init__(channels, counts, weights, ownership(counts, channels))
+        self.__attrs_init__(counts, ownership(counts, channels), channels, weights)
 
     def evaluate(self, x: Array) -> Evaluation:
         xp, found = namespace(x), links(self.channels, x, self._owned)

@@ -55,16 +55,16 @@ class UplinkRate(Criterion):
     total power is 1.
 
     Attributes:
+        plan: The schedule, from which the starts come. It is not sliced.
         conjugates: For each stream, the conjugate of its user's channel.
         weights: For each stream, its user's weight.
         together: 1 where two streams have the same user, else 0.
-        plan: The schedule, from which the starts come. It is not sliced.
     """
 
+    plan: Schedule
     conjugates: Array = batched(core_ndim=3)
     weights: Array = batched(core_ndim=1)
     together: Array = batched(core_ndim=2)
-    plan: Schedule
 
     preconditioner_lifetime: ClassVar[int] = 2
 
@@ -74,7 +74,7 @@ class UplinkRate(Criterion):
         xp, users = namespace(channels), plan.users
         together = xp.astype(users[:, :, None] == users[:, None, :], channels.dtype)
         conjugates = xp.conj(pick(channels, users))
-        return cls(conjugates, pick(weights, users), together, plan)
+        return cls(plan, conjugates, pick(weights, users), together)
 
     def first(self) -> "UplinkRate":
         """Return the first problem of a flat batch, without the batch axis."""
