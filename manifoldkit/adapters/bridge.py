@@ -8,6 +8,7 @@ from pymanopt.manifolds.manifold import Manifold as PymanoptManifold
 from manifoldkit import manifolds as ours
 from manifoldkit.adapters.conventions import as_tree, packed_like, seeded
 from manifoldkit.adapters.exported import ExportedManifold
+from manifoldkit.adapters.fixed_rank import FixedRank
 from manifoldkit.adapters.imported import ImportedManifold
 from manifoldkit.adapters.power import Power
 from manifoldkit.arrays import Components, Tree, adjoint
@@ -28,6 +29,17 @@ _OF_ANY_SHAPE: dict[type, Any] = {
     theirs.Euclidean: ours.Euclidean,
     theirs.ComplexEuclidean: ours.ComplexEuclidean,
 }
+# These have the ambient metric, so their slow products and transports can be left out.
+_EMBEDDED = (
+    theirs.Sphere,
+    theirs.SphereSubspaceIntersection,
+    theirs.SphereSubspaceComplementIntersection,
+    theirs.Symmetric,
+    theirs.SkewSymmetric,
+    theirs.PSDFixedRank,
+    theirs.PSDFixedRankComplex,
+    theirs.Elliptope,
+)
 _GROUPS = theirs.SpecialOrthogonalGroup, theirs.UnitaryGroup
 
 
@@ -53,7 +65,7 @@ class Bridge:
             self._factors = [Bridge(factor, native) for factor in manifold.manifolds]
             self.ours = ours.Product(*(factor.ours for factor in self._factors))
         else:
-            twin = _twin(type(manifold), self._point) if native else None
+            twin = _twin(manifold, self._point) if native else None
             self.ours = twin or ImportedManifold(manifold)
 
     def their_point(self, x: Tree) -> Any:
@@ -75,11 +87,16 @@ class Bridge:
         return x @ v if self._spun else as_tree(v)
 
 
-def _twin(kind: type, point: Any) -> ours.Manifold | None:
+def _twin(manifold: PymanoptManifold, point: Any) -> ours.Manifold | None:
+    kind = type(manifold)
     if kind in _OF_ANY_SHAPE:
         return _OF_ANY_SHAPE[kind](*point.shape)
     if kind is theirs.Sphere and point.ndim <= 2:
         return ours.RealHypersphere(*point.shape)
+    if kind is theirs.FixedRankEmbedded:
+        return FixedRank(manifold)
+    if kind in _EMBEDDED:
+        return ImportedManifold(manifold, embedded=True)
     if kind not in _TWINS:
         return None
     twin, ndim, arguments = _TWINS[kind]

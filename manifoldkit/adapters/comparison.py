@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,7 @@ def compare(
     starts: int = 1,
     rng: Seed = 0,
     tolerance: float = 1e-6,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> Comparison:
     """Run solvers of both libraries from the same starts, and tabulate the runs.
 
@@ -61,8 +62,9 @@ def compare(
         starts: The number of random starts.
         rng: The seed or generator of the starts, and of randomised optimisers.
         tolerance: The gradient norm at which the default solvers stop.
+        clock: Gives the time in seconds; `time.process_time` suits a busy machine.
     """
-    contest = _Contest(problem, manifold, maximize)
+    contest = _Contest(problem, manifold, maximize, clock)
     generator = np.random.default_rng(rng)
     named = _named(_default_solvers(tolerance) if solvers is None else solvers)
     points = _starts(contest.manifold, x0, starts, generator)
@@ -127,8 +129,8 @@ def _starts(manifold: Manifold, x0: Any, count: int, rng: Seed) -> list[Tree]:
 class _Contest:
     """One problem, in the forms that the two libraries take."""
 
-    def __init__(self, problem: Any, manifold: Any, maximize: bool) -> None:
-        self.maximize, self.foreign = maximize, None
+    def __init__(self, problem: Any, manifold: Any, maximize: bool, clock: Any) -> None:
+        self.maximize, self.clock, self.foreign = maximize, clock, None
         if isinstance(problem, pymanopt.Problem):
             if manifold is not None or maximize:
                 raise TypeError(
@@ -149,7 +151,7 @@ class _Contest:
 
     def run(self, name: str, solver: Any, start: int, x0: Tree, rng: Seed) -> Run:
         """Run one solver from one start."""
-        x, tolerance, tally = None, np.inf, Tally()
+        x, tolerance, tally = None, np.inf, Tally(self.clock)
         counted: Any = CountedCriterion(self.criterion, tally)
         try:
             if isinstance(solver, Solver):
@@ -161,7 +163,7 @@ class _Contest:
                 x, status, tolerance = self._optimize(solver, counted, tally, x0, rng)
         except NotImplementedError as error:
             status = f"cannot run: {error}"
-        seconds = time.perf_counter() - tally.started
+        seconds = self.clock() - tally.started
         value, norm = (np.nan, np.nan) if x is None else self.measure(x)
         if status == "converged" and not norm <= tolerance:
             status = "stopped above its tolerance"

@@ -1,7 +1,6 @@
 """Stand-ins for a criterion and for a Pymanopt problem, which count every call."""
 
 import math
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -17,22 +16,23 @@ from manifoldkit.manifolds.base import Manifold
 class Tally:
     """The calls of one run, and for each value the calls and seconds that led to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self.clock = clock
         self.values = self.gradients = self.hessians = 0
         self.trace: list[tuple[int, float, Any]] = []
-        self.started = time.perf_counter()
+        self.started = self.clock()
 
     def note(self, value: Any) -> Any:
         """Count a value, and return it."""
         self.values += 1
-        self._record(value, time.perf_counter())
+        self._record(value, self.clock())
         return value
 
     def look(self, function: Callable[[Array], Array], x: Array) -> None:
         """Trace a value that the solver did not ask for, off the count and the clock."""
-        now = time.perf_counter()
+        now = self.clock()
         self._record(function(x), now)
-        self.started += time.perf_counter() - now
+        self.started += self.clock() - now
 
     def _record(self, value: Any, now: float) -> None:
         calls = self.values + self.gradients + self.hessians

@@ -54,9 +54,9 @@ class ExportedProblem(pymanopt.Problem):
     """What `pymanopt_problem` makes.
 
     Pymanopt asks for the cost, the gradient and each Hessian product apart, so the
-    last evaluated point is kept. It serves Hessian products and preconditioning, and
-    after one of our line searches one cost and one gradient. All else is evaluated
-    afresh, as the user's data may have changed.
+    last evaluated point is kept. It serves Hessian products, preconditioning, and the
+    one cost or gradient that an optimiser asks for next. All else is evaluated afresh,
+    as the user's data may have changed.
 
     Attributes:
         bound: Our problem, whose coordinates may not be the user's.
@@ -88,10 +88,14 @@ class ExportedProblem(pymanopt.Problem):
         """Return the value to minimise."""
         if self._handed_over("cost", x):
             value = self._last.value
-        else:
+        elif self.bound.criterion.offers("value"):
             self._unread.clear()
             value = self.bound.signed(self.bound.criterion.value(self.inward(x)))
-        value = complex(to_numpy(value).item()).real
+        else:
+            value = self.evaluate(x).value
+            self._unread.add("gradient")
+        if not isinstance(value, float):
+            value = to_numpy(value).item().real
         # Pymanopt's searches take NaN for an improvement.
         return math.inf if math.isnan(value) else value
 
@@ -161,6 +165,7 @@ class ExportedProblem(pymanopt.Problem):
 
     def _precondition(self, x: Any, v: Any) -> Any:
         point = self.point_at(x)
+        # Pymanopt's CG can stall on a preconditioner from an earlier point.
         if self._preconditioner is None:
             self._preconditioner = refresh(self.bound, point, None)
         image: Array = precondition(

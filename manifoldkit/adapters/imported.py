@@ -21,6 +21,7 @@ from manifoldkit.arrays import (
     as_floating,
     first_array,
     ratio,
+    real_inner,
     scale,
     take,
     tree_map,
@@ -42,8 +43,9 @@ class ImportedManifold(Manifold):
             It is not on the groups and on fixed-rank matrices.
     """
 
-    def __init__(self, original: PymanoptManifold) -> None:
+    def __init__(self, original: PymanoptManifold, embedded: bool = False) -> None:
         self.original = original
+        vars(self)["embedded"] = embedded
         with seeded(0):
             self._point = original.random_point()
         self._zero = original.zero_vector(self._point)
@@ -61,7 +63,7 @@ class ImportedManifold(Manifold):
         return f"from_pymanopt({self.original})"
 
     def __reduce__(self) -> tuple:
-        return ImportedManifold, (self.original,)
+        return type(self), (self.original, self.embedded)
 
     @cached_property
     def shape(self) -> Any:
@@ -102,6 +104,9 @@ class ImportedManifold(Manifold):
         return _unflatten(take(stack(points), slice(count)), batch)
 
     def inner(self, x: Array, u: Array, v: Array) -> Array:
+        if self.embedded:
+            return real_inner(u, v, self._ndim)
+
         def product(x: Any, u: Any, v: Any) -> np.float64:
             return np.float64(self.original.inner_product(x, u, v).real)
 

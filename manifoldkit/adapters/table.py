@@ -29,7 +29,7 @@ class Run(NamedTuple):
         values: The values computed, those of a restriction too.
         gradients: The gradients computed.
         hessians: The Hessian products computed, other than by gradient differences.
-        seconds: The wall time.
+        seconds: The time that the run took.
         status: Why the run ended.
         x: The point reached; None if the solver could not run.
         curve: The course of the run.
@@ -100,7 +100,7 @@ class Comparison:
         floor = np.finfo(float).eps * (abs(best) or np.abs(seen).max() or 1)
         handles = {}
         for colour, (name, runs) in enumerate(self.by_solver().items()):
-            style = {"color": f"C{colour}", "alpha": max(0.4, 1 / len(runs))}
+            style = {"color": f"C{colour}", "alpha": max(0.6, 1 / len(runs))}
             for calls, seconds, value in (run.curve for run in runs):
                 gap = np.maximum(abs(value - best), floor)
                 (handles[name],) = axes[0].loglog(calls, gap, **style)

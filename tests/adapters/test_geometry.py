@@ -102,6 +102,29 @@ def test_transports_agree_where_both_project(peer, ours):
     )
 
 
+@pytest.mark.parametrize("batch", [(), (2,), (2, 3)])
+def test_fixed_rank_operations_agree(batch):
+    peer = theirs.FixedRankEmbedded(6, 5, 2)
+    ours, wrapped = from_pymanopt(peer), from_pymanopt(peer, native=False)
+    x, y, g, h = (wrapped.random_point(seed, batch) for seed in range(4))
+    u, v = wrapped.convert_gradient(x, g), wrapped.convert_gradient(x, h)
+    calls = {
+        "inner": (x, u, v),
+        "project": (y, v),
+        "transport": (x, y, v),
+        "convert_gradient": (x, g),
+    }
+    for name, inputs in calls.items():
+        assert (
+            gap(getattr(ours, name)(*inputs), getattr(wrapped, name)(*inputs)) < 1e-12
+        )
+    found, expected = (
+        u * s[..., None, :] @ vt
+        for u, s, vt in (ours.retract(x, v), wrapped.retract(x, v))
+    )
+    assert_allclose(found, expected, atol=1e-12)
+
+
 def test_the_complex_hypersphere_is_a_real_sphere_of_twice_the_size():
     ours, peer = to_pymanopt(mk.ComplexHypersphere(4, 3)), theirs.Sphere(4, 6)
     with seeded(0):

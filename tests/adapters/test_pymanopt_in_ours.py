@@ -159,9 +159,12 @@ def test_our_criterion_finds_the_truncated_svd_on_fixed_rank_matrices(stepper):
     criterion = mk.from_functions(
         lambda x: anp.sum((matrix(*x) - DATA) ** 2), autodiff="autograd"
     )
-    x0 = list(manifold.random_point(3))
+    # Neither orthonormal nor with distinct singular values.
+    x0 = [2 * np.eye(5, 2), [1, 1], np.eye(2, 4)]
     result = mk.minimize(criterion, manifold, x0, stepper=stepper)
     assert_allclose(result.x[1], np.linalg.svd(DATA)[1][:2], rtol=1e-5)
+    with pytest.raises(ValueError, match="start"):
+        mk.minimize(criterion, manifold, [np.eye(5, 2), [1, 0], np.eye(2, 4)])
     with pytest.raises(ValueError, match="tuple of arrays with the shapes"):
         mk.minimize(criterion, manifold, DATA)
 
