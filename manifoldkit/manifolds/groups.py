@@ -3,7 +3,15 @@
 import attrs
 
 from manifoldkit import linalg
-from manifoldkit.arrays import Array, adjoint, real_inner, scale
+from manifoldkit.arrays import (
+    Array,
+    adjoint,
+    all_true,
+    epsilon,
+    real_inner,
+    scale,
+    select,
+)
 from manifoldkit.manifolds.matrices import (
     polar_factor,
     polished,
@@ -29,8 +37,13 @@ class _Group(Frames):
     def retract(self, x: Array, v: Array) -> Array:
         """Return Cayley's x(I + Ω/2)(I − Ω/2)⁻¹, with Ω = xᴴv."""
         half = 0.5 * skew_part(adjoint(x) @ v)
-        # Without polishing, rounding errors add up from step to step.
-        return polished(x @ (2 * linalg.inverse(linalg.identity_like(x) - half)) - x)
+        # On a short step the series' first terms leave an error that polishing removes.
+        short = real_inner(half, half) < 0.5 * epsilon(x) ** 0.25
+        y = x + v + v @ half
+        if not all_true(short):
+            resolvent = linalg.inverse(linalg.identity_like(x) - half)
+            y = select(short, y, x @ (2 * resolvent) - x)
+        return polished(y)
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         """Return x exp(t xᴴv) and its velocity."""

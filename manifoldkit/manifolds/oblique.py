@@ -5,6 +5,7 @@ import math
 from functools import cached_property
 
 import attrs
+import numpy as np
 
 from manifoldkit import validators
 from manifoldkit.arrays import Array, Shape, namespace, real_inner
@@ -41,7 +42,9 @@ class _Spheres(EmbeddedManifold):
         return self.shape[-1] * self._sphere.dimension
 
     def project(self, x: Array, v: Array) -> Array:
-        return v - self._dots(x, v) * x
+        tangent = -self._dots(x, v) * x
+        tangent += v
+        return tangent
 
     def retract(self, x: Array, v: Array) -> Array:
         y = x + v
@@ -88,6 +91,12 @@ class _UnitColumns(_Spheres):
         return (
             ComplexHypersphere(self.n) if self.is_complex else RealHypersphere(self.n)
         )
+
+    def nearest_point(self, x: Array) -> Array:
+        if type(x) is np.ndarray and x.ndim == 2 and self.n >= 16:
+            # Long columns are quickest in one piece, here and in sparse products.
+            x = np.asfortranarray(x)
+        return super().nearest_point(x)
 
     def _dots(self, u: Array, v: Array) -> Array:
         xp = namespace(u)

@@ -1,0 +1,298 @@
+"""Each manifold's geometry and optima against closed forms and SciPy."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
+from scipy.spatial.transform import Rotation
+
+import manifoldkit as mk
+from manifoldkit.arrays import adjoint
+from manifoldkit.manifolds.base import gaussian
+from tests.manifolds.zoo import each, flat, misfit, tangent, violation
+
+GROUPS = [mk.Unitary(4), mk.SpecialOrthogonal(4), mk.SpecialOrthogonal(5)]
+CONES = [mk.PositiveDefinite(4), mk.HermitianPositiveDefinite(4)]
+GRASSMANNIANS = [mk.Grassmann(6, 2), mk.ComplexGrassmann(6, 3)]
+
+
+def hermitian(manifold, n):
+    matrix = gaussian(5, (n, n), manifold.is_complex)
+    return matrix + adjoint(matrix)
+
+
+def trace_form(matrix):
+    return mk.Criterion.from_functions(
+        lambda x: np.vdot(x, matrix @ x), lambda x: 2 * matrix @ x
+    )
+
+
+def test_the_spheres_own_cases():
+    sphere, x = mk.RealHypersphere(3), np.array([1.0, 0, 0])
+    i = np.array([1j, 0])
+
+    assert mk.ComplexHypersphere(2).inner(i[::-1], i, i) == 1
+    assert_allclose(sphere.distance(x, np.array([1, 1e-9, 0])), 1e-9)
+    assert_allclose(sphere.exp(x, np.array([0, 0.3, 0])), [np.cos(0.3), np.sin(0.3), 0])
+
+
+@pytest.mark.parametrize("x0", [[1, 1, 0], (0.1, 0.1, 0.1), [1e-200] * 3, [1e200] * 3])
+def test_any_start_is_brought_onto_the_sphere(x0):
+    result = mk.minimize(trace_form(np.diag([1.0, 2, 3])), mk.RealHypersphere(3), x0)
+
+    assert_allclose(result.value, 1)
+
+
+def test_a_real_start_leaves_the_reals():
+    criterion = trace_form(np.array([[2, 1j], [-1j, 2]]))
+
+    assert_allclose(mk.minimize(criterion, mk.ComplexHypersphere(2), [1, 0]).value, 1)
+
+
+@pytest.mark.parametrize(
+    ("manifold", "half_turns"),
+    [
+        (mk.RealHypersphere(3), 1),
+        (mk.ComplexHypersphere(3, 2, alpha=5), 5),
+        (mk.Oblique(3, 4), 4),
+        (mk.ComplexOblique(3, 2), 2),
+        (mk.ComplexCircle(3), 3),
+        (mk.Unitary(3), 3),
+        (mk.SpecialOrthogonal(2), 2),
+        (mk.SpecialOrthogonal(6), 6),
+    ],
+    ids=repr,
+)
+def test_log_reaches_the_antipode(manifold, half_turns):
+    x = manifold.random_point(0, (5,))
+
+    v = manifold.log(x, -x)
+
+    assert_allclose(manifold.norm(x, v), np.pi * half_turns**0.5)
+    assert_allclose(manifold.distance(x, -x), np.pi * half_turns**0.5)
+    assert_allclose(manifold.project(x, v), v, atol=1e-13)
+    assert_allclose(manifold.exp(x, v), -x, atol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_rotations_near_a_half_turn_keep_their_digits(dtype):
+    angles = np.pi - np.array([0, *10.0 ** -np.arange(17)])
+    axes = mk.RealHypersphere(3).random_point(0, angles.shape)
+    rotations = mk.SpecialOrthogonal(3)
+    x = rotations.random_point(1).astype(dtype)
+    y = x @ Rotation.from_rotvec(angles[:, None] * axes).as_matrix().astype(dtype)
+
+    v = rotations.log(x, y)
+
+    tolerance = 100 * np.finfo(dtype).eps
+    assert_allclose(rotations.norm(x, v), 2**0.5 * angles, rtol=tolerance)
+    assert_allclose(rotations.exp(x, v), y, atol=tolerance)
+
+
+def test_no_path_leads_from_a_rotation_to_a_reflection():
+    assert np.isnan(mk.SpecialOrthogonal(3).log(np.eye(3), -np.eye(3))).all()
+
+
+@each(GROUPS)
+def test_groups_follow_the_matrix_exponential(manifold):
+    x, y = manifold.random_point(0), manifold.random_point(1)
+    v = tangent(manifold, x, length=7.0)
+
+    assert_allclose(
+        manifold.exp(x, v), x @ scipy.linalg.expm(adjoint(x) @ v), atol=1e-13
+    )
+    assert_allclose(
+        manifold.log(x, y), x @ scipy.linalg.logm(adjoint(x) @ y), atol=1e-12
+    )
+
+
+@each(GROUPS)
+def test_random_group_elements_are_uniform(manifold):
+    traces = np.trace(manifold.random_point(0, (2000,)), axis1=1, axis2=2)
+
+    # Under Haar's measure the trace has the mean 0 and the variance 1.
+    assert abs(traces.mean()) < 0.1
+    assert abs(traces.var() - 1) < 0.15
+
+
+def test_the_nearest_rotation_is_kabschs():
+    a, b = gaussian(0, (2, 8, 9, 3), False)
+
+    nearest = mk.SpecialOrthogonal(3).nearest_point(a.mT @ b)
+
+    assert (np.linalg.det(a.mT @ b) < 0).any()
+    expected = [
+        Rotation.align_vectors(*pair)[0].as_matrix() for pair in zip(a, b, strict=True)
+    ]
+    assert_allclose(nearest, expected, atol=1e-12)
+
+
+@each([mk.Stiefel(5, 3), mk.ComplexStiefel(6, 2), mk.Stiefel(4, 3, diagonal=[3, 0, 3])])
+def test_stiefel_geodesics_solve_their_equation(manifold):
+    x = manifold.random_point(0)
+    v, squared_length = tangent(manifold, x), max(manifold.diagonal or [1])
+
+    def flow(_, state):
+        y, w = state.reshape(2, *x.shape)
+        return flat((w, -y @ adjoint(w) @ w / squared_length))
+
+    path = solve_ivp(flow, (0, 3), flat((x, v)), "DOP853", rtol=1e-11, atol=1e-12)
+
+    assert_allclose(flat(manifold.geodesic(x, v, 3.0)), path.y[:, -1], atol=1e-9)
+
+
+@each([mk.Stiefel(5, 3), mk.ComplexStiefel(6, 2), mk.Unitary(3)])
+def test_the_nearest_frame_is_the_polar_factor(manifold):
+    matrix = gaussian(0, manifold.shape, manifold.is_complex)
+
+    assert_allclose(manifold.nearest_point(matrix), scipy.linalg.polar(matrix)[0])
+
+
+@pytest.mark.parametrize("kind", [mk.Stiefel, mk.ComplexStiefel])
+@pytest.mark.parametrize("diagonal", [[1, 3, 2], [0, 5, 0, 0.1], [1e-3, 1e3]])
+def test_a_diagonal_pairs_eigenvalues_with_weights(kind, diagonal):
+    manifold = kind(6, len(diagonal), diagonal=np.diag(diagonal))
+    matrix = hermitian(manifold, 6)
+    weights, values = np.sort(diagonal)[::-1], np.linalg.eigvalsh(matrix)
+
+    least = mk.minimize(trace_form(matrix), manifold)
+    greatest = mk.maximize(trace_form(matrix), manifold)
+
+    assert_allclose(least.value, weights @ values[: len(weights)], rtol=1e-9)
+    assert_allclose(greatest.value, weights @ values[::-1][: len(weights)], rtol=1e-9)
+    assert violation(manifold, least.x) < 1e-12
+
+
+def test_the_nearest_weighted_frame_is_nearest():
+    manifold = mk.ComplexStiefel(5, 3, diagonal=[4, 0, 0.5])
+    matrix = gaussian(0, (5, 3), True)
+    criterion = mk.Criterion.from_functions(
+        lambda x: np.vdot(x - matrix, x - matrix), lambda x: 2 * (x - matrix)
+    )
+
+    assert_allclose(
+        manifold.nearest_point(matrix), mk.minimize(criterion, manifold).x, atol=1e-6
+    )
+
+
+def test_unequal_weights_have_no_geodesics_and_say_so():
+    manifold = mk.Stiefel(4, 2, diagonal=[1, 2])
+    criterion, x0 = misfit(manifold)
+
+    with pytest.raises(NotImplementedError, match="use RetractionStepper"):
+        mk.minimize(criterion, manifold, x0, stepper=mk.GeodesicStepper())
+
+
+@each(GRASSMANNIANS)
+def test_subspaces_are_apart_by_their_principal_angles(manifold):
+    x, y = manifold.random_point(0), manifold.random_point(1)
+    turn = scipy.linalg.polar(gaussian(2, (manifold.p,) * 2, manifold.is_complex))[0]
+
+    angles = scipy.linalg.subspace_angles(x, y)
+
+    assert_allclose(manifold.distance(x, y), np.linalg.norm(angles))
+    assert_allclose(manifold.log(x, y @ turn), manifold.log(x, y), atol=1e-13)
+    assert manifold.distance(x, x @ turn) < 1e-14
+
+
+@each(GRASSMANNIANS)
+def test_log_reaches_an_orthogonal_subspace(manifold):
+    x = manifold.random_point(0)
+    y = scipy.linalg.null_space(adjoint(x))[:, : manifold.p]
+
+    v = manifold.log(x, y)
+
+    assert_allclose(manifold.norm(x, v), np.pi / 2 * manifold.p**0.5)
+    assert manifold.distance(manifold.exp(x, v), y) < 1e-13
+
+
+@each(GRASSMANNIANS)
+def test_the_principal_subspace_is_found(manifold):
+    matrix = hermitian(manifold, manifold.n)
+
+    result = mk.maximize(trace_form(matrix), manifold)
+
+    assert (
+        manifold.distance(result.x, np.linalg.eigh(matrix)[1][:, -manifold.p :]) < 1e-5
+    )
+
+
+def test_circles_turn_each_phase():
+    circles = mk.ComplexCircle(3)
+    x, turns = circles.random_point(0), np.array([0, -2, 3.1])
+
+    assert_allclose(circles.exp(x, 1j * turns * x), x * np.exp(1j * turns))
+    assert_allclose(circles.log(x, x * np.exp(1j * turns)), 1j * turns * x, atol=1e-15)
+
+
+@each(CONES)
+def test_the_cone_follows_the_matrix_exponential(manifold):
+    x, y = manifold.random_point(0), manifold.random_point(1)
+    v = tangent(manifold, x, length=3.0)
+
+    ratios = scipy.linalg.eigh(y, x, eigvals_only=True)
+
+    assert_allclose(manifold.exp(x, v), x @ scipy.linalg.expm(np.linalg.solve(x, v)))
+    assert_allclose(manifold.log(x, y), x @ scipy.linalg.logm(np.linalg.solve(x, y)))
+    assert_allclose(manifold.distance(x, y), np.linalg.norm(np.log(ratios)))
+    assert_allclose(manifold.norm(y, manifold.transport(x, y, v)), 3)
+
+
+def test_the_cone_measures_great_distances():
+    x, y = np.diag([1e-30, 1, 1e30]), np.eye(3)
+
+    assert_allclose(mk.PositiveDefinite(3).distance(x, y), 2**0.5 * np.log(1e30))
+
+
+@each(CONES)
+def test_the_cones_intrinsic_form_has_the_same_geodesics(manifold):
+    twin, x = manifold.intrinsic(), manifold.random_point(0)
+    gradient = hermitian(manifold, 4)
+
+    ends = [
+        m.geodesic(x, m.convert_gradient(x, gradient), 0.1) for m in (manifold, twin)
+    ]
+
+    assert_allclose(ends[0][0], ends[1][0])
+    slopes = [
+        m.inner(y, m.convert_gradient(y, gradient), w)
+        for m, (y, w) in zip((manifold, twin), ends, strict=True)
+    ]
+    assert_allclose(*slopes)
+
+
+@each(CONES)
+@pytest.mark.parametrize("stepper", [mk.RetractionStepper(), mk.TrustRegionStepper()])
+@pytest.mark.parametrize(
+    ("start", "answer", "dtype"),
+    [
+        (1, 1e-12, float),
+        (1, 1e12, float),
+        (1e-20, 1e-20, float),
+        (1e20, 1e20, float),
+        (1e-8, 1e-8, np.float32),
+    ],
+)
+def test_a_covariance_is_found_at_any_scale(manifold, stepper, start, answer, dtype):
+    x0 = start * np.eye(4, dtype=dtype)
+    sample = manifold.as_ambient(answer * x0 / start) @ manifold.random_point(0)
+    sample = sample.astype(manifold.as_ambient(x0).dtype)
+
+    def likelihood(x):
+        inverse = np.linalg.inv(x)
+        value = np.linalg.slogdet(x)[1] + np.vdot(inverse, sample).real
+        return value, inverse - inverse @ sample @ inverse
+
+    criterion = mk.Criterion.from_functions(value_and_gradient=likelihood)
+    result = mk.minimize(criterion, manifold, x0, stepper=stepper)
+
+    assert result.converged
+    assert manifold.distance(result.x, sample) < 10 * np.finfo(dtype).eps ** 0.4
+
+
+def test_an_indefinite_start_is_refused():
+    criterion, _ = misfit(mk.PositiveDefinite(2))
+
+    with pytest.raises(ValueError, match="the start is"):
+        mk.minimize(criterion, mk.PositiveDefinite(2), np.diag([1, -1]))
