@@ -1,9 +1,10 @@
 """Averaging, retrieval and packings
 
-Pymanopt gets the same starts, the same gradient tolerance, and hand-written gradients and
-Hessians that share their work at each point. The fastest of its optimisers that reaches
-our value is shown. It has no batches, so it loops; where the note says so, it is timed on
-a part of the batch and scaled. Our times include the checks and the set-up.
+Pymanopt gets the same starts, the same gradient tolerance, and hand-written gradients
+and Hessians that share their work at each point. For retrieval it is lent our own
+evaluation and preconditioner. The fastest of its optimisers that reaches our value is
+shown. It has no batches, so it loops; where the note says so, it is timed on a part of
+the batch and scaled. Our times include the checks and the set-up.
 """
 
 import numpy as np
@@ -159,7 +160,7 @@ def retrieval_rows():
 def packing_rows():
     for n, starts, timed, together in (
         (30, 8, 8, False),
-        (300, 2, 2, False),
+        (300, 4, 4, False),
         (30, 64, 16, True),
     ):
         how = "at once" if together else "one at a time"

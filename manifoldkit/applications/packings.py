@@ -103,7 +103,8 @@ def pack_lines(
 
 def _race(manifold: Manifold, x: Array, n_jobs: int | None) -> tuple[Array, Array]:
     """Run the starts `x` through the heats; return the winner and its count of steps."""
-    xp, starts, steps = namespace(x), x.shape[0], 0
+    xp, starts = namespace(x), x.shape[0]
+    steps = xp.zeros(starts, dtype=xp.int64, device=x.device)
     powers = convert_like(np.geomspace(*FIRST_POWERS, starts), x)
     for least, limit, share in HEATS:
         powers = xp.maximum(powers, xp.full_like(powers, least))

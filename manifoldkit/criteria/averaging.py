@@ -10,9 +10,7 @@ from manifoldkit.arrays import (
     Array,
     Shape,
     Tree,
-    all_true,
     any_true,
-    as_floating,
     convert_like,
     epsilon,
     filled,
@@ -30,11 +28,11 @@ from manifoldkit.criteria.base import (
     Evaluation,
     Restriction,
     batched,
-    common_batch,
 )
+from manifoldkit.criteria.point_sets import combine, flat_points, shares, squared_norms
+from manifoldkit.criteria.soundness import data_faults, require
 from manifoldkit.manifolds.base import Manifold
 from manifoldkit.manifolds.hypersphere import Hypersphere
-from manifoldkit.status import Status
 
 # A mean that is not proved global is challenged from the best few of many trial points.
 TRIAL_POINTS, FURTHER_STARTS = 256, 8
@@ -68,21 +66,21 @@ class KarcherVariance(Criterion):
 
     @np.errstate(all="ignore")
     def __init__(self, points: Any, weights: Any = None, matrices: bool = False):
-        points, shape = _flat_points(points, 2 if matrices else 1)
+        points, shape = flat_points(points, 2 if matrices else 1)
         xp = namespace(points)
-        squares = _squared_norms(points)
+        squares = squared_norms(points)
         if weights is None:
             weights = xp.full_like(squares, 1 / squares.shape[-1])
         else:
-            weights = _shares(weights, squares)
+            weights = shares(weights, squares)
             padding = (weights == 0) & ~finite(squares / squares)
             if any_true(padding):
                 points = xp.where(padding[..., None], 1.0, points)
                 squares = xp.where(padding, float(points.shape[-1]), squares)
         scales = xp.sqrt(squares) / squares
-        centre = _combine(weights * scales, points)
-        if centre.ndim == 1 and not finite(real_inner(centre, centre, 1)):
-            raise ValueError("points holds a point that is zero, NaN or infinite")
+        centre = combine(weights * scales, points)
+        sound = finite(real_inner(centre, centre, 1))
+        require(sound, "points holds a point that is zero, NaN or infinite")
         self.__attrs_init__(points, scales, weights, centre, shape)
 
     def evaluate(self, x: Array) -> Evaluation:
@@ -95,12 +93,12 @@ class KarcherVariance(Criterion):
         if any_true(variance < 1e-3):
             # Cosines lose the digits of small angles, and chords keep them.
             gaps = self.points * self.scales[..., None] - unit[..., None, :]
-            squares = _squared_norms(gaps)
+            squares = squared_norms(gaps)
             angles = 2 * xp.atan2(xp.sqrt(squares), xp.sqrt(xp.abs(4 - squares)))
             variance = xp.vecdot(self.weights * angles, angles)
         gains = self.weights * stretch
         convexity = xp.vecdot(gains, cosines)
-        pull = _combine(gains * self.scales, self.points)
+        pull = combine(gains * self.scales, self.points)
         gradient = scale(2 * radius, scale(variance + convexity, unit) - pull)
         return Evaluation(radius * radius * variance, self._shaped(gradient), convexity)
 
@@ -165,12 +163,16 @@ class KarcherVariance(Criterion):
         starts = xp.take(trials, xp.reshape(best, (-1,)), axis=0)
         return xp.tile(rows, (FURTHER_STARTS,)), starts
 
+    def repair_start(self, manifold: Manifold, x: Array) -> Array:
+        """Step off the antipode of a point: a peak with a corner, which can look flat."""
+        farthest = namespace(x).min(self._cosines(self._polar(x)[1]), axis=-1)
+        nudge = convert_like(0.01 * manifold.random_point(0), x)
+        return select(farthest < 64 * epsilon(x) - 1, manifold.retract(x, nudge), x)
+
     def faults(self, manifold: Manifold) -> Array | None:
         if self.centre.ndim == 1:
             return None
-        xp = namespace(self.centre)
-        sound = finite(real_inner(self.centre, self.centre, 1))
-        return xp.astype(~sound, xp.int64) * int(Status.BAD_DATA)
+        return data_faults(finite(real_inner(self.centre, self.centre, 1)))
 
     def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
         if not isinstance(manifold, Hypersphere):
@@ -233,52 +235,3 @@ def _arcs(cosines: Array) -> tuple[Array, Array]:
     cosines += 1
     squared_sines *= cosines
     return angles, angles / xp.sqrt(squared_sines)
-
-
-def _squared_norms(vectors: Array) -> Array:
-    xp, n = namespace(vectors), vectors.shape[-1]
-    if n > 8 or is_complex(vectors):
-        return real_inner(vectors, vectors, 1)
-    # Three times as fast as a dot product for each short vector.
-    return (vectors * vectors) @ xp.ones(n, dtype=vectors.dtype, device=vectors.device)
-
-
-def _combine(weights: Array, vectors: Array) -> Array:
-    """Return Σ wᵢvᵢ for weights `(..., m)` and vectors `(..., m, n)`."""
-    if weights.dtype != vectors.dtype:
-        weights = namespace(weights).astype(weights, vectors.dtype)
-    return (weights[..., None, :] @ vectors)[..., 0, :]
-
-
-def _flat_points(points: Any, ndim: int) -> tuple[Array, Shape]:
-    """Return the points as vectors `(..., m, size)`, and the shape of each."""
-    points = as_floating(points, "points")
-    if points.ndim <= ndim or 0 in points.shape[-ndim - 1 :]:
-        raise ValueError(
-            f"points must have the shape (..., m, {'n, p' if ndim == 2 else 'n'}), "
-            f"with at least one point, not {tuple(points.shape)}"
-        )
-    shape = tuple(points.shape[-ndim:])
-    flat = (*points.shape[:-ndim], math.prod(shape))
-    return namespace(points).reshape(points, flat), shape
-
-
-def _shares(weights: Any, lengths: Array) -> Array:
-    """Return weights that add up to 1, or NaN for the unusable sets of a batch."""
-    weights = as_floating(weights, "weights")
-    if is_complex(weights):
-        raise TypeError("weights must be real")
-    if weights.shape[-1:] != lengths.shape[-1:]:
-        raise ValueError(
-            f"weights has the shape {tuple(weights.shape)}, but there must be one for "
-            f"each of the {lengths.shape[-1]} points"
-        )
-    shapes = [tuple(lengths.shape[:-1]), tuple(weights.shape[:-1])]
-    batch = common_batch(shapes, "the points and the weights")
-    weights = convert_like(weights, lengths)
-    xp = namespace(weights)
-    total = xp.sum(weights, axis=-1)
-    usable = (xp.min(weights, axis=-1) >= 0) & (total > 0) & finite(total)
-    if not (batch or all_true(usable)):
-        raise ValueError("weights must be finite, at least 0, and not all 0")
-    return scale(select(usable, 1 / total, filled(total, math.nan)), weights)

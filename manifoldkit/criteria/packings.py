@@ -29,7 +29,7 @@ from manifoldkit.manifolds.base import Manifold
 from manifoldkit.manifolds.oblique import ComplexOblique, Oblique
 
 # Pairs held at once: memory stays linear in the points, and the work stays in cache.
-BLOCK_PAIRS = 16_000
+BLOCK_PAIRS = 30_000
 
 
 @attrs.frozen(eq=False)

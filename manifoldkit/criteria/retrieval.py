@@ -25,9 +25,9 @@ from manifoldkit.arrays import (
     to_numpy,
 )
 from manifoldkit.criteria.base import Criterion, Evaluation, batched
+from manifoldkit.criteria.soundness import data_faults, require
 from manifoldkit.linalg import identity_like, inverse
 from manifoldkit.manifolds.base import Manifold
-from manifoldkit.status import Status
 
 MAX_SAMPLES = 50_000
 # Pairs held at once: memory stays linear in the samples, and the work stays in cache.
@@ -55,13 +55,13 @@ class RetrievalLoss(Criterion):
             constant or not finite. In a batch, that set gets a status instead.
     """
 
-    # Centred, scaled to a mean variance of 1, and sorted by class, lone samples last.
-    samples: Array = batched(core_ndim=2)
-    mean: Array = batched(core_ndim=1)
-    classes: np.ndarray = attrs.field()
     # Below this bound, exp(1/τ) leaves the range of single precision.
     temperature: float = attrs.field(validator=validators.number(0.015, closed=True))
     noise: float = attrs.field(validator=validators.number())
+    classes: np.ndarray
+    # Centred, scaled to a mean variance of 1, and sorted by class, lone samples last.
+    samples: Array = batched(core_ndim=2)
+    mean: Array = batched(core_ndim=1)
 
     preconditioner_lifetime: ClassVar[int] = 3
 
@@ -86,16 +86,14 @@ class RetrievalLoss(Criterion):
         centred = samples - mean[..., None, :]
         peak = xp.max(xp.abs(centred), axis=(-2, -1))
         varies = xp.any(samples != samples[..., :1, :], axis=(-2, -1))
-        if peak.ndim == 0 and not finite(peak):
-            raise ValueError("samples holds NaN or infinity")
-        if peak.ndim == 0 and not varies:
-            raise ValueError("the samples are all the same, so no class stands out")
+        require(finite(peak), "samples holds NaN or infinity")
+        require(varies, "the samples are all the same, so no class stands out")
         centred = scale(select(varies, 1 / peak, filled(peak, math.nan)), centred)
         variance = real_inner(centred, centred) / math.prod(samples.shape[-2:])
         centred = scale(variance**-0.5, centred)
         if noise is None:
             noise = 0.5 + 10 * samples.shape[-1] / len(order)
-        self.__attrs_init__(centred, mean, classes, temperature, noise)
+        self.__attrs_init__(temperature, noise, classes, centred, mean)
 
     def evaluate(self, x: Array) -> Evaluation:
         xp, p = namespace(x), x.shape[-1]
@@ -146,9 +144,7 @@ class RetrievalLoss(Criterion):
         return manifold.nearest_point(adjoint(axes[..., : manifold.shape[1], :]))
 
     def faults(self, manifold: Manifold) -> Array:
-        xp = namespace(self.samples)
-        sound = finite(real_inner(self.samples, self.samples))
-        return xp.astype(~sound, xp.int64) * int(Status.BAD_DATA)
+        return data_faults(finite(real_inner(self.samples, self.samples)))
 
     def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
         (m, n), shape = self.samples.shape[-2:], manifold.shape

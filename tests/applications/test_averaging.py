@@ -71,9 +71,10 @@ def test_a_ring_on_the_equator_has_its_mean_at_a_pole():
     assert_allclose(result.value, np.pi**2 / 4)
 
 
+@pytest.mark.parametrize("x0", [None, [1, 0, 0]])
 @pytest.mark.parametrize("share", [0.5, 0.7, 0.99])
-def test_opposite_points_have_their_means_on_a_parallel(share):
-    result = mk.karcher_mean([[1, 0, 0], [-1, 0, 0]], [share, 1 - share])
+def test_opposite_points_have_their_means_on_a_parallel(share, x0):
+    result = mk.karcher_mean([[1, 0, 0], [-1, 0, 0]], [share, 1 - share], x0=x0)
     assert result.converged
     assert_allclose(result.x[0], np.cos((1 - share) * np.pi), atol=1e-6)
     assert_allclose(result.value, share * (1 - share) * np.pi**2)
