@@ -66,6 +66,7 @@ from manifoldkit.manifolds import (
     Unitary,
 )
 from manifoldkit.problem import Point, Problem
+from manifoldkit.progress import Progress
 from manifoldkit.quotient import maximize_quotient
 from manifoldkit.result import History, Result
 from manifoldkit.solver import Solver, maximize, minimize
@@ -85,7 +86,6 @@ from manifoldkit.stopping import (
     GradientTolerance,
     MaxIterations,
     MaxTime,
-    Progress,
     StoppingRule,
     StopWhen,
     ValueChange,

@@ -149,7 +149,10 @@ def adjoint(x: Array) -> Array:
 def real_inner(u: Array, v: Array, ndim: int = 2) -> Array:
     """Return Re tr(uᴴv), summed over the last `ndim` axes."""
     if u.ndim == ndim == v.ndim and type(u) is np.ndarray:
-        return np.vdot(u, v).real
+        # vdot would copy a matrix that is stored by columns.
+        return (
+            np.vdot(u.T, v.T).real if ndim > 1 and u.flags.fnc else np.vdot(u, v).real
+        )
     xp = namespace(u)
     if ndim != 1:
         split_u, split_v = u.ndim - ndim, v.ndim - ndim

@@ -1,5 +1,6 @@
 """The only loop over iterations: test, record, drop finished problems, step."""
 
+import contextlib
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,11 +19,13 @@ from manifoldkit.arrays import (
     smaller,
     take,
 )
+from manifoldkit.linesearch.ledger import FalseEstimateError, Ledger
 from manifoldkit.outcomes import Outcome, Recorder
 from manifoldkit.problem import Point, Problem
+from manifoldkit.progress import Progress
 from manifoldkit.status import Status
 from manifoldkit.steppers.base import Stepper
-from manifoldkit.stopping import Progress, StoppingRule
+from manifoldkit.stopping import StoppingRule
 
 # A power of two. Most solves end sooner, and pay nothing for being watched.
 WATCHED_FROM = 32
@@ -54,6 +57,16 @@ class Loop(NamedTuple):
             faults: The status code of each problem that must not run, else 0.
             rival: Values to beat. A run that plainly will not is abandoned.
         """
+        watched = self.history or self.callbacks or self.stopping.needs_values()
+        if not (watched or index.ndim) and problem.criterion.offers("gradient_alone"):
+            with contextlib.suppress(FalseEstimateError):
+                frugal = problem._replace(ledger=Ledger())
+                return self._iterate(frugal, x, index, faults, rival)
+        return self._iterate(problem, x, index, faults, rival)
+
+    def _iterate(
+        self, problem: Problem, x: Array, index: Array, faults: Array, rival: Array
+    ) -> Outcome:
         point = problem.evaluate(x)
         problem = problem.calibrate(point)
         sound = (faults != 0) | finite(point.value + point.gradient_norm)
@@ -108,6 +121,8 @@ class Loop(NamedTuple):
 
     def _outcome(self, progress: Progress, ruled: Array, faults: Array) -> Outcome:
         index, (x, value, _, norm, *_) = progress.index, progress.point
+        if ledger := progress.problem.ledger:
+            value = ledger.final_value(progress.problem, progress.point)
         stalled = filled(index, int(Status.STALLED))
         status = select(ruled, self.stopping.reason(progress), stalled)
         if faults is not None and any_true(faults != 0):

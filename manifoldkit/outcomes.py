@@ -14,8 +14,8 @@ from manifoldkit.arrays import (
     to_numpy,
     tree_map,
 )
+from manifoldkit.progress import Progress
 from manifoldkit.status import Status
-from manifoldkit.stopping import Progress
 
 
 class Outcome(NamedTuple):

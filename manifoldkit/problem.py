@@ -59,6 +59,7 @@ class Problem(NamedTuple):
         gradient_scale: For each problem, the size of a gradient far from an optimum.
             With `length`, it frees tolerances and first steps from units.
         epsilon: The machine epsilon of the points.
+        ledger: The `Ledger` of a run that may estimate values, or None.
     """
 
     criterion: Criterion
@@ -67,14 +68,21 @@ class Problem(NamedTuple):
     length: Array = None
     gradient_scale: Array = None
     epsilon: float = 0.0
+    ledger: Any = None
 
     def signed(self, value: Array) -> Array:
         """Convert between the criterion's sign and the one that is minimised."""
         return -value if self.maximize else value
 
-    def evaluate(self, x: Array) -> Point:
-        """Evaluate the criterion, and convert its gradient."""
-        value, euclidean, shared = self.criterion.evaluate(x)
+    def evaluate(self, x: Array, valued: bool = True) -> Point:
+        """Evaluate the criterion, and convert its gradient.
+
+        Unless `valued`, the value is None where leaving it out saves work.
+        """
+        if valued or not self.criterion.offers("gradient_alone"):
+            value, euclidean, shared = self.criterion.evaluate(x)
+        else:
+            value, euclidean, shared = None, self.criterion.gradient_alone(x), None
         if not _matches(euclidean, x):
             euclidean = self._conform_gradient(euclidean, x)
         if self.criterion.riemannian:
@@ -83,11 +91,14 @@ class Problem(NamedTuple):
         else:
             gradient = self.manifold.convert_gradient(x, euclidean)
         norm = self.manifold.norm(x, gradient)
-        if not _matches(value, norm):
-            value = self._conform_value(value, norm, x, euclidean)
-        if self.maximize:
-            value, gradient = -value, -gradient
-        return Point(x, value, gradient, norm, euclidean, shared)
+        if valued or value is not None:
+            value = self._minimized(value, norm, x, euclidean)
+        return Point(x, value, self.signed(gradient), norm, euclidean, shared)
+
+    def value(self, point: Point) -> Array:
+        """Return the true value to minimise at a point that was evaluated without it."""
+        x, _, _, norm, euclidean, _ = point
+        return self._minimized(self.criterion.value(x), norm, x, euclidean)
 
     def calibrate(self, point: Point) -> "Problem":
         """Return the problem with its scales taken at `point`."""
@@ -128,7 +139,7 @@ class Problem(NamedTuple):
         """Apply the Riemannian Hessian, by gradient differences if there is no other."""
         x = point.x
         if self.criterion.offers("hessian"):
-            product = self.criterion.hessian(x, v, point.shared)
+            product = self.criterion.hessian(x, self.manifold.embed(x, v), point.shared)
             if not _matches(product, x):
                 product = self._conform_gradient(product, x, "Hessian product")
             if self.criterion.riemannian:
@@ -149,8 +160,13 @@ class Problem(NamedTuple):
         """Return the problems of a flat batch at `rows`."""
         return take(self, rows)._replace(criterion=self.criterion.take(rows))
 
+    def _minimized(self, value: Any, model: Array, x: Array, gradient: Array) -> Array:
+        if not _matches(value, model):
+            value = self._conform_value(value, model, x, gradient)
+        return -value if self.maximize else value
+
     def _gradient_change(self, point: Point, v: Array) -> Array:
-        near = self.evaluate(self.manifold.retract(point.x, v))
+        near = self.evaluate(self.manifold.retract(point.x, v), valued=False)
         return self.manifold.transport(near.x, point.x, near.gradient) - point.gradient
 
     def _conform_gradient(

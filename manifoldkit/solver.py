@@ -23,11 +23,12 @@ from manifoldkit.criteria.base import Criterion, common_batch, flatten_batch
 from manifoldkit.loop import Loop
 from manifoldkit.manifolds.base import Manifold
 from manifoldkit.outcomes import Outcome, gather
+from manifoldkit.progress import Progress
 from manifoldkit.result import History, Result, statuses
 from manifoldkit.starts import solve_from_starts
 from manifoldkit.status import Status
 from manifoldkit.steppers import RetractionStepper, Stepper
-from manifoldkit.stopping import Progress, StoppingRule, with_defaults
+from manifoldkit.stopping import StoppingRule, with_defaults
 
 
 def _as_callbacks(callbacks: Any) -> tuple[Callable[[Progress], object], ...]:

@@ -41,7 +41,9 @@ def solve_from_starts(
     ones, along an axis after the batch's.
     """
     criterion, bound = criterion.bind(manifold)
-    problem = Problem(criterion, bound, maximize)
+    gives_tangents = criterion.riemannian or criterion.offers("precondition")
+    working = bound if gives_tangents else bound.intrinsic()
+    problem = Problem(criterion, working, maximize)
     if x0 is None:
         x = criterion.start(bound, maximize)
         if rows is not None:

@@ -1,72 +1,21 @@
 """When the work on a problem ends."""
 
 import abc
-import time
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import attrs
 
 from manifoldkit import validators
 from manifoldkit.arrays import (
     Array,
-    ambient_norm,
-    any_true,
     filled,
-    larger,
     namespace,
     select,
 )
-from manifoldkit.problem import Point, Problem
+from manifoldkit.convergence import converged
+from manifoldkit.progress import Progress
 from manifoldkit.status import Status
-
-
-class Progress(NamedTuple):
-    """What stopping rules and callbacks see: the problems that are still running.
-
-    Attributes:
-        iteration: The steps taken so far.
-        index: Each problem's position in the flattened batch.
-        stalled: Which problems found no step.
-        started: `time.monotonic()` at the start of the solve.
-        problem: The bound problem, whose coordinates may not be the user's.
-        point: Its current point.
-        previous_x: That point one step earlier; None at the start.
-        previous_value: Likewise its value, as minimised.
-    """
-
-    iteration: int
-    index: Array
-    stalled: Array
-    started: float
-    problem: Problem
-    point: Point
-    previous_x: Array
-    previous_value: Array
-
-    @property
-    def x(self) -> Array:
-        """The current points."""
-        return self.problem.criterion.decode(self.point.x)
-
-    @property
-    def value(self) -> Array:
-        """The criterion's current values."""
-        return self.problem.signed(self.point.value)
-
-    @property
-    def gradient_norm(self) -> Array:
-        """The lengths of the Riemannian gradients."""
-        return self.point.gradient_norm
-
-    @property
-    def seconds(self) -> float:
-        """The time since the solve began."""
-        return time.monotonic() - self.started
-
-    def everywhere(self, holds: bool) -> Array:
-        """Return the same verdict for each problem."""
-        return filled(self.stalled, holds)
 
 
 class StoppingRule(abc.ABC):
@@ -77,6 +26,10 @@ class StoppingRule(abc.ABC):
     """
 
     status: ClassVar[Status] = Status.STOPPED
+
+    def needs_values(self) -> bool:
+        """Tell whether the rule needs true values, or can do with estimated ones."""
+        return type(self) not in (GradientTolerance, MaxIterations)
 
     @abc.abstractmethod
     def holds(self, progress: Progress) -> Array:
@@ -108,6 +61,9 @@ class _Pair(StoppingRule):
         preferred = (first <= second) | ~self.second.holds(progress)
         return select(self.first.holds(progress) & preferred, first, second)
 
+    def needs_values(self) -> bool:
+        return self.first.needs_values() or self.second.needs_values()
+
     def includes(self, kind: type) -> bool:
         return self.first.includes(kind) or self.second.includes(kind)
 
@@ -131,7 +87,8 @@ class GradientTolerance(StoppingRule):
 
     Attributes:
         relative: The gradient's share of the problem's `gradient_scale`, so that units
-            never decide. By default 1e-7, or 1.2e-5 in single precision.
+            never decide. By default 1e-7, or 1.2e-5 in single precision. A gradient
+            that is mere rounding passes too.
         absolute: A bound on the gradient norm itself, used instead.
     """
 
@@ -147,49 +104,11 @@ class GradientTolerance(StoppingRule):
             raise ValueError("give a relative or an absolute tolerance, not both")
 
     def holds(self, progress: Progress) -> Array:
-        problem, point, stalled = progress.problem, progress.point, progress.stalled
-        norm = point.gradient_norm
         if self.absolute is not None:
-            return norm <= self.absolute
-        tolerance = self.relative
-        if tolerance is None:
-            tolerance = max(1e-7, 100 * problem.epsilon)
-        known = problem.criterion.gradient_scale(point.x, progress.value)
-        if known is not None:
-            small = norm < tolerance * known
-        else:
-            small = norm <= tolerance * problem.gradient_scale
-            if any_true(small):
-                small = small & self._confirmed(progress, tolerance)
-        stuck, iteration = any_true(stalled), progress.iteration
-        if known is None and (stuck or iteration == 0) and problem.manifold.embedded:
-            # A projection cannot resolve less than the rounding of what it was given.
-            given = ambient_norm(point.euclidean_gradient, norm.ndim)
-            resolved = norm > 8 * problem.epsilon * given
-            small = small | (~resolved & (stalled | (iteration == 0)))
-        if known is None and any_true(stalled & ~small):
-            here = larger(
-                problem.calibrate(point).gradient_scale, problem.gradient_scale
-            )
-            small = small | (stalled & (norm <= tolerance * here))
-        # Few problems come down to rounding, so it is seldom measured.
-        due = iteration >= 16 and iteration.bit_count() == 1
-        if (due or stuck) and any_true((stalled | due) & ~small):
-            noise = problem.gradient_noise(point)
-            small = small | (stalled & (norm < 8 * noise)) | ((norm < 2 * noise) & due)
-        return small
-
-    @staticmethod
-    def _confirmed(progress: Progress, tolerance: float) -> Array:
-        """Guard against a scale that a far start or one stiff direction has inflated."""
-        point, length = progress.point, progress.problem.length
-        settled = point.gradient_norm * length <= tolerance**0.5 * abs(point.value)
-        if progress.previous_x is None:
-            # An exact fit has no value to compare with, and a gradient of mere rounding.
-            rounding = 32 * progress.problem.epsilon * progress.problem.gradient_scale
-            return settled | (point.gradient_norm <= rounding)
-        step = ambient_norm(point.x - progress.previous_x, length.ndim)
-        return settled | (step <= tolerance**1.5 * ambient_norm(point.x, length.ndim))
+            return progress.point.gradient_norm <= self.absolute
+        if self.relative is not None:
+            return converged(progress, self.relative)
+        return converged(progress, max(1e-7, 100 * progress.problem.epsilon))
 
 
 @attrs.frozen(eq=False)

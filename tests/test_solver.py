@@ -62,8 +62,9 @@ def test_a_solution_is_still_converged_as_a_start():
     assert mk.minimize(criterion, sphere, mk.minimize(criterion, sphere).x).converged
 
 
-def test_one_stiff_direction_does_not_hide_the_others():
-    result = mk.minimize(rayleigh(matrix=np.diag([1, 2, 1e9])), SPHERE, U)
+@pytest.mark.parametrize("stiffness", [1e6, 1e8, 1e9, 1e10, 1e12])
+def test_one_stiff_direction_does_not_hide_the_others(stiffness):
+    result = mk.minimize(rayleigh(matrix=np.diag([1, 2, stiffness])), SPHERE, U)
     assert result.converged
     assert_allclose(result.value, 1, atol=1e-6)
 

@@ -89,6 +89,13 @@ class Criterion(abc.ABC):
         """Return the value alone."""
         return self.evaluate(x).value
 
+    def gradient_alone(self, x: Array) -> Array:
+        """Return the gradient, if that is quicker without the value.
+
+        With it and `value`, the solver skips most values. Such points have no `shared`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no gradient alone")
+
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
         """Return the Euclidean Hessian times `v`. Without it, gradients are differenced."""
         raise NotImplementedError(f"{type(self).__name__} has no Hessian")

@@ -38,7 +38,7 @@ def blank(tree: Tree) -> Tree:
 def own_copy(answer: Any, x: Tree, name: str) -> Tree:
     """Copy what a function returned for the point `x`, as it may reuse its buffer."""
     if type(answer) is np.ndarray is type(x):
-        return answer.copy()
+        return answer.copy("F" if x.flags.fnc else "C")
     if not isinstance(x, tuple):
         return 1 * convert_like(as_floating(answer, f"the {name}"), x)
     if not isinstance(answer, tuple | list) or len(answer) != len(x):

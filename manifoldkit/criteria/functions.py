@@ -96,7 +96,9 @@ def from_functions(
         arrays = tuple(map(backend.as_data, arrays))
         value, both, hessian = backend.value, backend.both, hessian or backend.hessian
     settings = arrays, core_ndims, bool(vectorized), bool(riemannian), backend
-    criterion = FunctionCriterion(both, value, hessian, preconditioner, *settings)
+    criterion = FunctionCriterion(
+        both, value, gradient, hessian, preconditioner, *settings
+    )
     criterion.batch_shape  # noqa: B018 (raises if the data do not broadcast)
     return criterion
 
@@ -147,6 +149,7 @@ class FunctionCriterion(Criterion):
 
     both: Function
     value_alone: Function | None
+    slope: Function | None
     product: Function | None
     inverse_product: Function | None
     arrays: tuple[Array, ...]
@@ -182,6 +185,11 @@ class FunctionCriterion(Criterion):
             return self.evaluate(x).value
         return self._call(self._value, _no_value, x)
 
+    def gradient_alone(self, x: Array) -> Array:
+        if self.slope is None:
+            return super().gradient_alone(x)
+        return self._call(self._gradient, _no_gradient, x)
+
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
         if self.product is None:
             return super().hessian(x, v)
@@ -198,6 +206,8 @@ class FunctionCriterion(Criterion):
             return self.product is not None
         if method == "precondition":
             return self.inverse_product is not None
+        if method == "gradient_alone":
+            return self.slope is not None and self.value_alone is not None
         if method == "value":
             return self.value_alone is not None
         return super().offers(method)
@@ -220,6 +230,9 @@ class FunctionCriterion(Criterion):
 
     def _value(self, x: Array, *data: Array) -> Array:
         return self._numbers(self.value_alone(x, *data), x)  # type: ignore[misc]
+
+    def _gradient(self, x: Array, *data: Array) -> Array:
+        return own_copy(self.slope(x, *data), x, "gradient")  # type: ignore[misc]
 
     def _numbers(self, value: Any, x: Array) -> Array:
         """Return a function's value as an array with one number for each problem."""
@@ -302,6 +315,10 @@ def _image(function: Function, name: str, x: Array, v: Array, *data: Array) -> A
 
 def _no_value(x: Array, *_: Array) -> Array:
     return convert_like(np.float64(math.nan), x)
+
+
+def _no_gradient(x: Array, *_: Array) -> Array:
+    return blank(x)
 
 
 def _no_evaluation(x: Array, *_: Array) -> tuple[Array, Array]:

@@ -31,6 +31,8 @@ class Line:
         least_step: The step below which rounding leaves the point as it is.
         noise: The change of value that rounding alone can cause.
         accuracy: The share of `slope` that may remain, for the direction to work well.
+        problem: The bound problem.
+        start: The evaluated point at t = 0.
     """
 
     def __init__(
@@ -50,8 +52,8 @@ class Line:
         self.noise = problem.noise(point)
         self.least_step = problem.epsilon * problem.length / self.speed
         self.accuracy = accuracy
-        self._problem = problem
-        self._start = point
+        self.problem = problem
+        self.start = point
         self._direction = direction
         self._geodesic = geodesic
         self._step: Array = None
@@ -82,7 +84,7 @@ class Line:
         if not self._geodesic:
             raise ValueError(f"{advice} a retraction has none; use GeodesicStepper")
         try:
-            return self._problem.manifold.period(self._start.x, self._direction)
+            return self.problem.manifold.period(self.start.x, self._direction)
         except NotImplementedError as error:
             raise ValueError(f"{advice} {error}; use Wolfe") from None
 
@@ -91,13 +93,13 @@ class Line:
 
         That costs a set-up, and pays where many steps are tried.
         """
-        problem, x = self._problem, self._start.x
+        problem, x = self.problem, self.start.x
         circle = self._geodesic and problem.manifold.great_circles
         if not (circle and problem.criterion.offers("restrict")):
             return self
         frequency = self.speed / problem.manifold.norm(x, x)
         u = scale(ratio(filled(frequency, 1), frequency), self._direction)
-        restriction = problem.criterion.restrict(x, u, self._start.shared)
+        restriction = problem.criterion.restrict(x, u, self.start.shared)
 
         def along(t: Array) -> tuple[Array, Array]:
             value, slope = restriction(frequency * t)
@@ -122,26 +124,40 @@ class Line:
         """Return the evaluated point, the velocity and the slope at the step `t`."""
         if t is self._step:
             return self._trial
-        x, direction = self._start.x, self._direction
+        x, direction = self.start.x, self._direction
         changed = None if self._step is None else t != self._step
         if changed is None or all_true(changed):
-            self._trial = self._evaluate(self._problem, x, direction, t)
+            self._trial = None  # Frees its memory for the next.
+            self._trial = self.trial(t)
         elif any_true(changed):
             rows = rows_where(changed)
             part = self._evaluate(
-                self._problem.take(rows), *take((x, direction, t), rows)
+                self.problem.take(rows), *take((x, direction, t), rows)
             )
             self._trial = put(self._trial, changed, part)
         self._step = t
         return self._trial
 
+    def trial(self, t: Array, valued: bool = True) -> tuple[Point, Array, Array]:
+        """Evaluate afresh what `reach` returns; `valued` is that of `Problem.evaluate`."""
+        return self._evaluate(self.problem, self.start.x, self._direction, t, valued)
+
+    def keep(self, t: Array, trial: tuple[Point, Array, Array]) -> None:
+        """Make `trial` what `reach(t)` returns."""
+        self._step, self._trial = t, trial
+
     def _evaluate(
-        self, problem: Problem, x: Array, direction: Array, t: Array
+        self,
+        problem: Problem,
+        x: Array,
+        direction: Array,
+        t: Array,
+        valued: bool = True,
     ) -> tuple[Point, Array, Array]:
         manifold = problem.manifold
         curve = manifold.geodesic if self._geodesic else manifold.retraction_curve
         y, velocity = curve(x, direction, t)
-        point = problem.evaluate(y)
+        point = problem.evaluate(y, valued)
         return point, velocity, manifold.inner(y, point.gradient, velocity)
 
 

@@ -14,6 +14,9 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.linesearch.base import Line
 
+# A line counts as a parabola where its mean slope gives the change of value this well.
+PARABOLIC = 0.2
+
 
 class Sample(NamedTuple):
     """A step with the value and slope there; NaN stands for unknown."""
@@ -79,8 +82,11 @@ def _interpolate(low: Sample, high: Sample, noise: Array, bisect: bool) -> Array
     # which keeps their squares in range.
     far = high.slope / -low.slope
     rise = high.value - low.value
-    # Where the values are mere rounding, this mean slope turns the cubic into a secant.
-    mean = select(abs(rise) > 4 * noise, rise / (width * -low.slope), 0.5 * (far - 1))
+    # Where the values are mere rounding or those of a parabola, the ends' mean slope
+    # turns the cubic into a secant.
+    mean, secant = rise / (width * -low.slope), 0.5 * (far - 1)
+    cubic = (abs(rise) > 4 * noise) & ~(abs(mean - secant) < PARABOLIC * far)
+    mean = select(cubic, mean, secant)
     bend = far - 1 - 3 * mean
     root = abs(bend * bend + far) ** 0.5
     share = 1 - (far + root - bend) / (far + 1 + 2 * root)
