@@ -130,7 +130,7 @@ class WeightedLogDeterminants(LogDeterminants):
 
 
 @attrs.frozen(eq=False)
-class _Guided(WeightedLogDeterminants):
+class _Guided(WeightedLogDeterminants):  # type: ignore[misc]
     """The sum in the coordinates of a quotient, whose start and preconditioner it uses."""
 
     codes: Array = batched(core_ndim=0)
