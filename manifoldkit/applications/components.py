@@ -58,11 +58,8 @@ def extreme_eigenpairs(
             definite. In a batch, such a problem gets a status instead.
     """
     criterion = RayleighQuotient(matrix, metric)
-    parts = [part for part in (criterion.matrix, criterion.metric) if part is not None]
-    complex_valued = any("complex" in str(part.dtype) for part in parts)
-    subspaces = (ComplexGrassmann if complex_valued else Grassmann)(
-        parts[0].shape[-1], p
-    )
+    kind = ComplexGrassmann if criterion.is_complex else Grassmann
+    subspaces = kind(criterion.matrix.shape[-1], p)
     result = (minimize if smallest else maximize)(criterion, subspaces, **options)
     values, vectors = criterion.eigenpairs(result.x)
     if not smallest:

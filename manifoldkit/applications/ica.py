@@ -15,8 +15,6 @@ from manifoldkit.solver import maximize
 from manifoldkit.steppers import LBFGS, RetractionStepper
 from manifoldkit.stopping import GradientTolerance, MaxIterations
 
-# From this many numbers on, a first solve on some of the samples pays.
-THINNING_ENTRIES = 200_000
 _ROUGHLY = GradientTolerance(0.02) | MaxIterations(50)
 # The preconditioner is nearly the inverse Hessian, and old steps would mislead.
 _STEPPER = RetractionStepper(LBFGS(memory=1))
@@ -79,8 +77,9 @@ def independent_components(
         tolerance = min(0.1 * math.sqrt(n / count), 2e-3) * (1 if p == n else 0.01)
         options["stopping"] = GradientTolerance(tolerance)
         searched = criterion.in_single_precision()
-    few = max(2000, 100 * n)
-    if n * count >= THINNING_ENTRIES and count >= 3 * few:
+    few = max(1500, 100 * n)
+    if count >= 3 * few:
+        # Most of the way can be found on some of the samples.
         rough = rough_options(options, _ROUGHLY)
         options["x0"] = maximize(
             searched.thinned(few), frames, stepper=_STEPPER, **rough

@@ -7,7 +7,7 @@ from manifoldkit.stopping import StoppingRule
 
 def rough_options(options: dict[str, Any], stopping: StoppingRule) -> dict[str, Any]:
     """Return the rough solve's options, and remove the starts from `options`."""
-    starts = {
+    starts: dict[str, Any] = {
         key: options.pop(key) for key in ("x0", "starts", "rng") if key in options
     }
     return {**starts, "n_jobs": options.get("n_jobs"), "stopping": stopping}

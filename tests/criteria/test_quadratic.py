@@ -194,6 +194,25 @@ def test_a_large_dense_matrix(field, top, values):
     assert_allclose(pairs.values, outermost(values, 3, top), rtol=1e-9)
 
 
+def test_minor_components_of_a_large_graded_matrix_from_a_random_start():
+    values, manifold = np.logspace(-6, 0, 200), mk.Grassmann(200, 3)
+    criterion = mk.RayleighQuotient(with_spectrum(values))
+    result = mk.minimize(criterion, manifold, manifold.random_point(0))
+    assert result.converged
+    assert_allclose(result.value, values[:3].sum(), rtol=1e-9)
+
+
+@ENDS
+def test_an_ill_conditioned_metric_from_a_random_start(top):
+    A, B = covariance(30), with_spectrum(np.logspace(-8, 0, 30), seed=3)
+    x0 = mk.Grassmann(30, 3).random_point(0)
+    pairs = mk.extreme_eigenpairs(A, 3, B, smallest=not top, x0=x0)
+    assert pairs.result.converged
+    assert_allclose(
+        pairs.values, outermost(scipy.linalg.eigvalsh(A, B), 3, top), rtol=1e-6
+    )
+
+
 def banded(n, field=float, seed=0):
     rng = np.random.default_rng(seed)
     upper = sparse.diags_array(

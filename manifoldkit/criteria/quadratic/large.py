@@ -85,6 +85,26 @@ def _orthonormal(block: np.ndarray, old: np.ndarray) -> np.ndarray:
     return block
 
 
+@attrs.define(eq=False)
+class Postponed:
+    """The decomposition of a dense matrix, put off until doing without has cost as much."""
+
+    matrix: np.ndarray
+    pairs: Any = (None, None)
+    _steps: int = 0
+
+    def now(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the eigenvalues and the eigenvectors."""
+        if self.pairs[0] is None:
+            self.pairs = decompose(self.matrix, None)
+        return self.pairs
+
+    def once_it_pays(self) -> tuple[Any, Any]:
+        """Count a step, and return them if they are known or due; else None twice."""
+        self._steps += 1
+        return self.now() if self._steps > len(self.matrix) // 8 else self.pairs
+
+
 class Resolvent(NamedTuple):
     """The positive definite ±(σB − A)⁻¹, for σ just beyond one end of the spectrum.
 
@@ -166,7 +186,7 @@ class Resolvents:
         grams = (_coefficients(block, m @ block) for m in (self.matrix, self.metric))
         return _outermost(decompose(*map(hermitian_part, grams)), top)
 
-    def _edge(self, sign: int) -> tuple[float, np.ndarray]:
+    def _edge(self, sign: int) -> tuple[float, Array]:
         """Bisect for the nearest σ at which ±(σB − A) can be factorised."""
         a, b = self.band.matrices
         quotients = a[0].real / b[0].real
@@ -184,7 +204,8 @@ class Resolvents:
                 factor = nearer
         return inside + sign * step, factor
 
-    def _factorise(self, shift: float, sign: int) -> np.ndarray | None:
+    def _factorise(self, shift: float, sign: int) -> Array:
+        """Return the Cholesky factor of ±(σB − A), or None if σ is not beyond the end."""
         a, b = self.band.matrices
         return Band.cholesky(np.float64(sign * shift) * b - sign * a)
 

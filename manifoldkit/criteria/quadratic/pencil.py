@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from manifoldkit.arrays import (
     Array,
     adjoint,
+    as_floating,
     convert_like,
     epsilon,
     is_array,
@@ -45,6 +46,18 @@ class Ritz(NamedTuple):
     residuals: Array
 
 
+class Newton(NamedTuple):
+    """An approximate inverse of 2|A − θⱼB| for each Ritz vector j.
+
+    It is `factors` in the eigenbasis if `exact`, or else `factors` times any `resolvent`.
+    """
+
+    ritz: Ritz
+    factors: Array
+    exact: bool = False
+    resolvent: Any = None
+
+
 def as_pencil_matrix(matrix: Any, name: str) -> Any:
     """Return `matrix` as `as_matrix` does, made dense if it is small."""
     return as_matrix(matrix, name, DECOMPOSITION_LIMIT)
@@ -58,18 +71,22 @@ def _prepared(core_ndim: int) -> Any:
 class Pencil(Criterion):
     """A criterion whose optima span eigenvectors at one end of the pencil's spectrum.
 
-    A subclass has the field `metric`, which is None for B = I. Binding fills the rest.
+    `metric` is None for B = I, unless a subclass takes it. Binding fills the other fields.
     """
 
     matrix: Any = batched(
         core_ndim=2, converter=lambda m: as_pencil_matrix(m, "matrix")
     )
+    metric: Any = attrs.field(default=None, init=False, repr=False)
     sound: Array = _prepared(0)
     # The mean eigenvalue, and the root mean square singular values of A − mean B and B.
     sizes: Array = _prepared(1)
     eigenvalues: Array = _prepared(1)
     eigenvectors: Array = _prepared(2)
     resolvents: large.Resolvents | None = attrs.field(
+        default=None, init=False, repr=False
+    )
+    postponed: large.Postponed | None = attrs.field(
         default=None, init=False, repr=False
     )
     vectors: bool = attrs.field(default=False, init=False, repr=False)
@@ -80,73 +97,60 @@ class Pencil(Criterion):
 
     def products(self, x: Array) -> tuple[Array, Array]:
         """Return Ax and Bx."""
-        metric = self.metric
-        return large.apply(self.matrix, x), x if metric is None else large.apply(
-            metric, x
-        )
+        bx = x if self.metric is None else large.apply(self.metric, x)
+        return large.apply(self.matrix, x), bx
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether A or B is complex."""
+        parts = (part for part in (self.matrix, self.metric) if part is not None)
+        return any("complex" in str(part.dtype) for part in parts)
 
     @np.errstate(all="ignore")
-    def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
-        matrix, metric, shape = self.matrix, self.metric, manifold.shape
-        n, p = matrix.shape[-1], math.prod(shape[1:]) if len(shape) < 3 else 0
-        if shape[:1] != (n,) or not p:
+    def bind(self, manifold: Manifold) -> tuple[Self, Manifold]:
+        n, shape = self.matrix.shape[-1], manifold.shape
+        if shape[:1] != (n,) or len(shape) > 2:
             raise ValueError(
                 f"matrix is {n}×{n}, but the points of {manifold} have the shape {shape}"
             )
-        for name, part in (("matrix", matrix), ("metric", metric)):
-            if (
-                part is not None
-                and "complex" in str(part.dtype)
-                and not manifold.is_complex
-            ):
-                raise manifold.too_real(f"{name} is")
-        if is_array(matrix) or is_array(metric):
-            matrix = as_matrix(matrix, "matrix", n)
-            metric = None if metric is None else as_matrix(metric, "metric", n)
-            model = convert_like(matrix[..., :1, :1], matrix, manifold.is_complex)
-            matrix, metric = convert_like((matrix, metric), matrix, manifold.is_complex)
-            plain = (
-                isinstance(matrix, np.ndarray) and matrix.ndim == 2 and metric is None
-            )
-            exact = not (plain and n > max(DECOMPOSITION_LIMIT, 30 * p))
-        else:
-            model = np.zeros(1, np.result_type(matrix.dtype, np.float32))
-            model, exact = convert_like(model, model, manifold.is_complex), False
-        bound = (
-            self._decomposed(matrix, metric)
-            if exact
-            else self._large(matrix, metric, p, model)
-        )
+        if self.is_complex and not manifold.is_complex:
+            raise manifold.too_real("a matrix is")
+        stored = is_array(self.matrix) or is_array(self.metric)
+        prepare = self._prepare_dense if stored else self._prepare_sparse
+        bound, model = prepare(math.prod(shape[1:]), manifold.is_complex)
         probes = convert_like(gaussian(0, (n, 2), False), model, manifold.is_complex)
         images = bound.products(probes)
-        if not exact:
-            require(
-                real_inner(probes, images[1]) > 0, "metric is not positive definite"
-            )
+        require(real_inner(probes, images[1]) > 0, "metric is not positive definite")
         sizes = _sizes(probes, *images)
         return bound.replace(sizes=sizes, vectors=len(shape) == 1), manifold
 
-    def _decomposed(self, matrix: Array, metric: Array | None) -> "Pencil":
+    def _prepare_dense(self, p: int, complex_valued: bool) -> tuple[Self, Array]:
+        """Return the checked criterion, and an array in its library and precision."""
+        n = self.matrix.shape[-1]
+        matrix = as_matrix(self.matrix, "matrix", n)
+        metric = None if self.metric is None else as_matrix(self.metric, "metric", n)
+        matrix, metric = convert_like((matrix, metric), matrix, complex_valued)
+        plain = isinstance(matrix, np.ndarray) and matrix.ndim == 2 and metric is None
+        if plain and n > max(DECOMPOSITION_LIMIT, 30 * p):
+            matrix = large.checked(matrix, "matrix")
+            return self.replace(
+                matrix=matrix, postponed=large.Postponed(matrix)
+            ), matrix
         matrix, sound = dense.hermitian(matrix, "matrix")
         if metric is not None:
             metric, definite = dense.positive_definite(metric)
             sound = sound & definite
         values, vectors = dense.decompose(matrix, metric)
-        return self.replace(
-            matrix=matrix,
-            metric=metric,
-            sound=sound,
-            eigenvalues=values,
-            eigenvectors=vectors,
-        )
+        bound = self.replace(matrix=matrix, metric=metric, sound=sound)
+        return bound.replace(eigenvalues=values, eigenvectors=vectors), matrix
 
-    def _large(self, matrix: Any, metric: Any, p: int, model: np.ndarray) -> "Pencil":
-        matrix = large.checked(matrix, "matrix")
-        metric = None if metric is None else large.checked(metric, "metric")
-        resolvents = None
-        if not is_array(matrix):
-            resolvents = large.Resolvents.of(matrix, metric, p, model.dtype)
-        return self.replace(matrix=matrix, metric=metric, resolvents=resolvents)
+    def _prepare_sparse(self, p: int, complex_valued: bool) -> tuple[Self, Array]:
+        model = as_floating(np.zeros(1, self.matrix.dtype), "matrix")
+        model = convert_like(model, model, complex_valued)
+        matrix = large.checked(self.matrix, "matrix")
+        metric = None if self.metric is None else large.checked(self.metric, "metric")
+        resolvents = large.Resolvents.of(matrix, metric, p, model.dtype)
+        return self.replace(matrix=matrix, metric=metric, resolvents=resolvents), model
 
     def faults(self, manifold: Manifold) -> Array | None:
         return None if self.sound is None else data_faults(self.sound)
@@ -166,9 +170,9 @@ class Pencil(Criterion):
                 x = large.random_block(manifold.shape[0], p, dtype)
                 return self.arrange(manifold, *self.ritz(x, *self.products(x))[0][:2])
             values, vectors, good = large.krylov_start(self.matrix, p, maximize, dtype)
-            if good or not is_array(self.matrix):
+            if good or self.postponed is None:
                 return self.arrange(manifold, values, vectors)
-            values, vectors = dense.decompose(self.matrix, None)
+            values, vectors = self.postponed.now()
         if maximize:
             xp = namespace(values)
             values, vectors = xp.flip(values, axis=-1), xp.flip(vectors, axis=-1)
@@ -178,45 +182,45 @@ class Pencil(Criterion):
         self, x: Array, ax: Array, bx: Array, orthonormal: bool = False
     ) -> tuple[Ritz, Array]:
         """Return the Ritz pairs in the span of `x`, and the matrix S with y = xS."""
-        xp, left = namespace(x), adjoint(x)
+        left = adjoint(x)
         values, turn = dense.decompose(
             hermitian_part(left @ ax), None if orthonormal else left @ bx
         )
         vectors = x @ turn
         images = vectors if bx is x else bx @ turn
         rest = ax @ turn - images * values[..., None, :]
-        residuals = xp.real(xp.vecdot(rest, rest, axis=-2)) ** 0.5
-        return Ritz(values, vectors, images, residuals), turn
+        return Ritz(values, vectors, images, _lengths(rest)), turn
 
-    def newton_factors(self, ritz: Ritz) -> tuple[Array, bool | None]:
-        """Return the scales with which `newton_step` inverts 2|A − θⱼB| for column j."""
-        xp, theta = namespace(ritz.values), ritz.values
-        mean, deviation, width = (self.sizes[..., i, None] for i in range(3))
-        if self.eigenvalues is not None:
+    def newton(self, ritz: Ritz) -> Newton:
+        """Return the best inverse Hessian that is at hand, for the span of `ritz`."""
+        xp, theta = namespace(ritz.values), ritz.values[..., None, :]
+        mean, deviation, width = (self.sizes[..., i, None, None] for i in range(3))
+        values, basis = self.eigenvalues, self.eigenvectors
+        if self.postponed is not None:
+            values, basis = self.postponed.once_it_pays()
+        if values is not None:
+            gaps, residuals = values[..., None] - theta, ritz.residuals
+            if self.metric is not None:
+                residuals = _lengths(gaps * (adjoint(basis) @ ritz.images))
             # A residual bounds the distance to an eigenvalue, and keeps steps short.
-            reach = xp.real(xp.vecdot(ritz.vectors, ritz.vectors, axis=-2)) ** 0.5
-            floor = 0.5 * ritz.residuals * reach + epsilon(theta) * deviation / width
-            gaps = abs(self.eigenvalues[..., :, None] - theta[..., None, :])
-            return 0.5 / xp.hypot(gaps, floor[..., None, :]), None
-        factors = 0.5 / np.hypot(deviation, (theta - mean) * width)[..., None, :]
+            floor = 0.5 * residuals[..., None, :] + epsilon(theta) * deviation / width
+            return Newton(ritz, 0.5 / xp.hypot(gaps, floor), exact=True)
+        factors = 0.5 / np.hypot(deviation, (theta - mean) * width)
         if self.resolvents is None:
-            return factors, None
-        top = bool(np.mean(theta) > mean[0])
-        shift = self.resolvents.at(top).shift
-        return factors * np.hypot(deviation, (shift - mean) * width), top
+            return Newton(ritz, factors)
+        resolvent = self.resolvents.at(bool(np.mean(theta - mean) > 0))
+        factors = factors * np.hypot(deviation, (resolvent.shift - mean) * width)
+        return Newton(ritz, factors, resolvent=resolvent.operator)
 
-    def newton_step(
-        self, v: Array, ritz: Ritz, factors: Array, top: bool | None
-    ) -> Array:
+    def newton_step(self, v: Array, newton: Newton) -> Array:
         """Apply the inverse Hessian to the part of `v` that changes the span."""
+        ritz, factors, exact, resolvent = newton
         v = v - ritz.images @ (adjoint(ritz.vectors) @ v)
-        if self.eigenvalues is not None:
-            basis = self.eigenvectors
+        if exact:
+            basis = self.postponed.pairs[1] if self.postponed else self.eigenvectors
             v = basis @ (factors * adjoint(adjoint(v) @ basis))
-        elif self.resolvents is not None and top is not None:
-            v = factors * multiply(self.resolvents.at(top).operator, v)
         else:
-            v = factors * v
+            v = factors * (v if resolvent is None else multiply(resolvent, v))
         return v - ritz.vectors @ (adjoint(ritz.images) @ v)
 
     def residual_scale(self, theta: Array, weight: Any = 1.0) -> Array:
@@ -244,6 +248,21 @@ class Pencil(Criterion):
     def _are_vectors(self, x: Array) -> bool:
         # Before it is bound, only the shapes can tell.
         return self.vectors or x.ndim < len(self.matrix.shape)
+
+
+def on_circle(
+    near: Array, cross: Array, far: Array, angle: Array
+) -> tuple[Array, Array]:
+    """Return near cos²θ + cross cos θ sin θ + far sin²θ, and its θ-derivative."""
+    xp = namespace(angle)
+    c, s = xp.cos(angle), xp.sin(angle)
+    rate = 2 * c * s * (far - near) + (c * c - s * s) * cross
+    return c * c * near + c * s * cross + s * s * far, rate
+
+
+def _lengths(columns: Array) -> Array:
+    xp = namespace(columns)
+    return xp.real(xp.vecdot(columns, columns, axis=-2)) ** 0.5
 
 
 def _sizes(z: Array, az: Array, bz: Array) -> Array:

@@ -65,8 +65,8 @@ class NonGaussianity(Whitened):
     mean: Array = batched(core_ndim=1)
     # E zzᵀ, where the contrast needs it.
     pseudo: Array | None = batched(core_ndim=2)
-    contrast: str
-    vectors: bool
+    contrast: str = "gauss"
+    vectors: bool = False
 
     @np.errstate(all="ignore")
     def __init__(self, samples: Any, contrast: str | None = None) -> None:
@@ -97,9 +97,7 @@ class NonGaussianity(Whitened):
         data = whitener, white, covariance @ whitener, mean
         whitener, white, colouring, mean = convert_like(data, samples)
         pseudo = _pseudo_covariance(white, contrast)
-        self.__attrs_init__(  # type: ignore[attr-defined]
-            whitener, sound, white, colouring, mean, pseudo, contrast, False
-        )
+        self.__attrs_init__(whitener, sound, white, colouring, mean, pseudo, contrast)
 
     def sources(self, x: Array) -> Array:
         """Return the outputs `(..., T, p)` of the points `(..., dimension, p)`."""
