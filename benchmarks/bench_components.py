@@ -1,12 +1,13 @@
 """Principal and minor components
 
-Each value must match SciPy's eigenvalues to 1e-9. Pymanopt has a hand-written gradient and
-Hessian, a random start, the better of its trust regions and conjugate gradients, and the
-loosest tolerance that is enough; it gets generalised problems reduced by Cholesky. Our
-time includes checks and the default start, which is a full decomposition up to n = 150
-and a Krylov space above, so "random start" rows show the solver itself. "Wishart" is the
-covariance of 2n white samples, and "decaying" has the eigenvalues 1/k. The notes give the
-time of SciPy's dedicated routine.
+Each value must match SciPy's eigenvalues to 1e-9. Pymanopt has a hand-written gradient
+and Hessian, a random start, the better of its trust regions and conjugate gradients,
+and the loosest tolerance that is enough; it gets generalised problems reduced by
+Cholesky. Our time includes checks and the default start, which is a full decomposition
+up to n = 150 and a Krylov space above, so the "random start" rows, with Pymanopt's
+start and the loosest tolerance, show the solver itself. "Wishart" is the covariance of
+2n white samples, and "decaying" has the eigenvalues 1/k. The notes give the time of
+SciPy's dedicated routine.
 """
 
 import numpy as np

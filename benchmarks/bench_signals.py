@@ -2,10 +2,11 @@
 
 All times include whitening. scikit-learn's FastICA has its faster whitening (`eigh`) and
 the faster of its `logcosh` and `exp` contrasts, and its time is the median of three seeds;
-the notes give each side's worst correlation with a true source. Pymanopt optimises the
-same cost to within 1e-9, with a hand-written gradient and Hessian, the better of its trust
-regions and conjugate gradients, and the loosest tolerance that is enough. It starts where
-we do. Deconvolution is on Proakis's channel A at 30 dB, with 21 taps.
+the notes give each side's worst correlation with a true source. Against Pymanopt, both
+sides optimise one cost to within 1e-9, at the loosest tolerance that is enough. Pymanopt
+has a hand-written gradient and Hessian, the better of its trust regions and conjugate
+gradients, and our start before its sharpening, free of charge. Deconvolution is on
+Proakis's channel A at 30 dB, with 21 taps.
 """
 
 import json
@@ -102,10 +103,10 @@ def ica_against_pymanopt(n, p, count):
     samples = mixed(unlike_sources(n, count))
     manifold = mk.RealHypersphere(n) if p == 1 else mk.Stiefel(n, p)
     criterion = mk.NonGaussianity(samples).bind(manifold)[0]
-    start = criterion.start(manifold, True)
+    start = criterion.start(manifold, False)
     best = mk.maximize(criterion, manifold).value
     seconds, result = loosest(
-        lambda t: mk.maximize(mk.NonGaussianity(samples), manifold, start, **within(t)),
+        lambda t: mk.maximize(mk.NonGaussianity(samples), manifold, **within(t)),
         lambda result: best - result.value < 1e-9,
     )
     x0 = whitened((samples - samples.mean(axis=0)).T) @ criterion.sources(start) / count
@@ -158,7 +159,8 @@ def deconvolution_batch(channel, source, known, count=100):
     )
     interference = mk.intersymbol_interference(channel, found.filter)
     job = f"`deconvolve`, {count} × 5,000 samples of {source}"
-    note = f"interference {np.median(interference):.1f} dB, at worst {interference.max():.1f}"
+    median, most = np.quantile(interference, [0.5, 1])
+    note = f"interference {median:.1f} dB, at worst {most:.1f}"
     return Row(job + (", alphabet known" if known else ""), seconds, note=note)
 
 

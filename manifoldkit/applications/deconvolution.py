@@ -5,7 +5,6 @@ from typing import Any
 import attrs
 import numpy as np
 
-from manifoldkit.applications.stages import rough_options
 from manifoldkit.arrays import Array, as_floating, to_numpy
 from manifoldkit.criteria.base import common_batch
 from manifoldkit.criteria.signals import Bussgang, ShalviWeinstein
@@ -54,7 +53,10 @@ def deconvolve(
         result = maximize(criterion, sphere, **options)
     else:
         refined = Bussgang.after(criterion, alphabet)
-        rough = maximize(criterion, sphere, **rough_options(options, _ROUGHLY))
+        first: dict[str, Any] = {"n_jobs": options.get("n_jobs"), "stopping": _ROUGHLY}
+        for name in options.keys() & {"x0", "starts", "rng"}:
+            first[name] = options.pop(name)
+        rough = maximize(criterion, sphere, **first)
         result = minimize(refined, sphere, refined.align(rough.x), **options)
     return Deconvolution(criterion.output(result.x), criterion.filter(result.x), result)
 

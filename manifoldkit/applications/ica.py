@@ -6,16 +6,14 @@ from typing import Any
 import attrs
 
 from manifoldkit import validators
-from manifoldkit.applications.stages import rough_options
 from manifoldkit.arrays import Array, adjoint, convert_like, is_complex
 from manifoldkit.criteria.signals import NonGaussianity, contrasts
 from manifoldkit.manifolds import ComplexStiefel, Stiefel
 from manifoldkit.result import Result
 from manifoldkit.solver import maximize
 from manifoldkit.steppers import LBFGS, RetractionStepper
-from manifoldkit.stopping import GradientTolerance, MaxIterations
+from manifoldkit.stopping import GradientTolerance
 
-_ROUGHLY = GradientTolerance(0.02) | MaxIterations(50)
 # The preconditioner is nearly the inverse Hessian, and old steps would mislead.
 _STEPPER = RetractionStepper(LBFGS(memory=1))
 
@@ -77,13 +75,6 @@ def independent_components(
         tolerance = min(0.1 * math.sqrt(n / count), 2e-3) * (1 if p == n else 0.01)
         options["stopping"] = GradientTolerance(tolerance)
         searched = criterion.in_single_precision()
-    few = max(1500, 100 * n)
-    if count >= 3 * few:
-        # Most of the way can be found on some of the samples.
-        rough = rough_options(options, _ROUGHLY)
-        options["x0"] = maximize(
-            searched.thinned(few), frames, stepper=_STEPPER, **rough
-        ).x
     result = maximize(searched, frames, **options)
     x = convert_like(result.x, criterion.white)
     if x.dtype != result.x.dtype:

@@ -108,6 +108,17 @@ def test_like_sources_in_a_symmetric_mixture_leave_no_saddle():
     )
 
 
+@pytest.mark.parametrize("count", [2000, 20_000])
+def test_a_pair_on_a_saddle_is_turned(count):
+    sources = np.random.default_rng(0).laplace(size=(count, 3))
+    criterion, frames = mk.NonGaussianity(sources), mk.Stiefel(3, 3)
+    best = mk.maximize(criterion, frames)
+    assert criterion.further_starts(frames, True, best.x, best.value) is None
+    saddle = frames.nearest_point(best.x @ [[1.0, 1, 0], [-1, 1, 0], [0, 0, 1]])
+    _, turned = criterion.further_starts(frames, True, saddle, criterion.value(saddle))
+    assert matches(sources, criterion.sources(turned[0])).min() > 0.99
+
+
 def test_the_three_sounds_are_unmixed(data):
     files = (data / "signals" / f"source{i}.wav" for i in (5, 7, 9))
     sounds = np.stack([wavfile.read(file)[1] for file in files], axis=1)

@@ -18,6 +18,7 @@ from manifoldkit.arrays import (
     is_complex,
     namespace,
     rows_where,
+    select,
     take,
 )
 from manifoldkit.criteria.base import Criterion, Evaluation, Restriction, batched
@@ -42,6 +43,7 @@ NOISE = {"gauss": 0.01, "kurtosis": 24.0}
 SAMPLES_PER_CHANNEL = 4
 # The outputs of one block of samples stay in a processor's cache.
 BLOCK_BYTES = 160_000
+SHARPENING_STEPS = 12
 
 
 @attrs.frozen(eq=False, init=False)
@@ -118,8 +120,11 @@ class NonGaussianity(Whitened):
         data = convert_like((self.whitener, self.white, self.pseudo), model)
         return self.replace(whitener=data[0], white=data[1], pseudo=data[2])
 
-    def thinned(self, count: int) -> Self:
-        """Return the criterion on `count` of its samples, whose optimum is nearby."""
+    def _thinned(self) -> Self:
+        """Return the criterion on some of its samples, or itself if they are few."""
+        count = max(1500, 100 * self.dimension)
+        if self.white.shape[-1] < 3 * count:
+            return self
         xp, white = namespace(self.white), self.white
         # Unlike an even stride, golden-ratio steps cannot lock on to a period.
         places = np.sort(np.arange(count) * (5**0.5 - 1) / 2 % 1) * white.shape[-1]
@@ -207,7 +212,27 @@ class NonGaussianity(Whitened):
         return image[..., 0] if self.vectors else image
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
-        """Return the least Gaussian eigenvectors of E|z|²zzᴴ, which part unlike sources."""
+        """Return what a few Newton steps find on some of the samples.
+
+        On so little data they cost half as much as the solver's.
+        """
+        if self.vectors != (len(manifold.shape) == 1):
+            return self.bind(manifold)[0].start(manifold, maximize)
+        thinned = self._thinned()
+        x = thinned._fourth_order_axes(manifold)
+        for _ in range(SHARPENING_STEPS if maximize else 0):
+            _, gradient, shared = thinned.evaluate(x)
+            scales = thinned.preconditioner(x, shared)
+            v = thinned.precondition(x, manifold.project(x, gradient), scales)
+            # Each problem stops alone, so that its batch has no say in its start.
+            moving = manifold.norm(x, v) > 0.03 * self._columns(x).shape[-1] ** 0.5
+            if not any_true(moving):
+                break
+            x = select(moving, manifold.retract(x, v), x)
+        return x
+
+    def _fourth_order_axes(self, manifold: Manifold) -> Array:
+        """Return the least Gaussian eigenvectors of E|z|²zzᴴ; unlike sources part."""
         xp, n = namespace(self.white), self.dimension
         moments = 0.0
         for samples in _blocks(self.white.shape[-1], self.whitener):
@@ -238,11 +263,18 @@ class NonGaussianity(Whitened):
             return None
         xp, size = namespace(x), 0.25 / x.shape[-1] ** 0.5
         turn = convert_like(_unit_turns(x.shape[-1], manifold.is_complex), x)
-        near = manifold.retract(x, x @ (size * turn))
-        _, gradient, (curvature, _) = self.evaluate(near)
-        inside = adjoint(near) @ gradient
-        gain = xp.real((inside - adjoint(inside)) * conjugate(turn)) / size
-        clear = curvature + 20 * self._magnitude(0.0)
+        thinned = self._thinned()
+
+        def slopes(y: Array) -> tuple[Array, Array]:
+            _, gradient, (curvature, _) = thinned.evaluate(y)
+            inside = adjoint(y) @ gradient
+            return inside - adjoint(inside), curvature
+
+        change, curvature = slopes(manifold.retract(x, x @ (size * turn)))
+        if thinned is not self:
+            change = change - slopes(x)[0]
+        gain = xp.real(change * conjugate(turn)) / size
+        clear = curvature + 20 * thinned._magnitude(0.0)
         saddles = gain > 0.2 * (clear[..., :, None] + clear[..., None, :])
         stuck = xp.any(saddles, axis=(-2, -1))
         if not any_true(stuck):
