@@ -197,7 +197,7 @@ def minimize_norm(
 def _settle(model: Model, constraint: Constraint) -> tuple[Point, Array, float, str]:
     """Return the last point, its dual vector, the bound from that, and the verdict."""
     y, epsilon, tol = constraint.y, constraint.epsilon, constraint.tol
-    examined = False
+    examined, proven = False, f"the duality gap is at most {tol:g}"
     for candidate in _candidates(model, constraint):
         found = [candidate]
         if candidate.stuck and not examined:
@@ -210,19 +210,15 @@ def _settle(model: Model, constraint: Constraint) -> tuple[Point, Array, float, 
             found += filter(None, [model.rescue(constraint)])
         for point, w, dual_norm, _ in found:
             if constraint.proves(point, bound := constraint.bound(w, dual_norm)):
-                return (
-                    point,
-                    w / dual_norm,
-                    bound,
-                    f"the duality gap is at most {tol:g}",
-                )
+                return point, w / dual_norm, bound, proven
     point, w = candidate[:2]
     dual_norm = model.survey(point, w, 0.0, proof=True).dual_norm or np.inf
     bound = constraint.bound(w, dual_norm)
-    reason = (
+    stopped = (
         f"stopped at a duality gap of {1 - bound / (point.norm or 1):.1e}, with a "
         f"residual {max(constraint.excess(point), 0):.1e}·‖y‖ above epsilon"
     )
+    reason = proven if constraint.proves(point, bound) else stopped
     return point, w / dual_norm, bound, reason
 
 
@@ -237,6 +233,6 @@ def _closest_fit(
     reason = (
         "no x meets the constraint: the measurements are inconsistent, and the least "
         f"residual is {length(constraint.y - closest):.4g}·‖y‖, which is above epsilon; "
-        "x is the least of the closest fits"
+        "x is a least-squares fit instead"
     )
     return point, np.zeros_like(closest), 0.0, reason

@@ -46,7 +46,7 @@ def examine(
 ) -> Spectrum:
     """Bound ‖matrix‖₂, and find up to `count` singular triplets outside (u, v).
 
-    Triplets well below `level` may be left out. Without `proof` the norm of a large matrix
+    Triplets below `level` may be left out. Without `proof` the norm of a large matrix
     is only an estimate.
     """
     if matrix.shape[0] < matrix.shape[1]:
@@ -88,7 +88,7 @@ def _tail_by_gram(
     gram = _outside(v, _outside(v, gram - backward @ backward.conj().T).conj().T)
     side = len(gram)
     # A Cholesky factor proves that nothing is near the level, at a tenth of the cost.
-    ceiling = 0.8 * level
+    ceiling = 0.99 * level
     potrf = scipy.linalg.get_lapack_funcs("potrf", (gram,))
     if potrf(ceiling**2 * np.eye(side) - gram, clean=False)[1] == 0:
         return ceiling, v[:, :0]
