@@ -191,6 +191,6 @@ def test_the_host_waits_only_a_few_times_a_step(manifold, stepper):
             criterion, manifold, x0, stepper=stepper, stopping=mk.MaxIterations(4)
         )
 
-    # The positive definite cone factorises five times for each evaluation.
-    limit = 20 if manifold.embedded else 40
+    # The positive definite cone factorises three times for each evaluation.
+    limit = 20 if manifold.embedded else 35
     assert 0 < sum(name in waiting for name in names) / 4 <= limit

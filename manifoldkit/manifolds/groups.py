@@ -38,7 +38,7 @@ class _Group(Frames):
         """Return Cayley's x(I + Ω/2)(I − Ω/2)⁻¹, with Ω = xᴴv."""
         half = 0.5 * skew_part(adjoint(x) @ v)
         # On a short step the series' first terms leave an error that polishing removes.
-        short = real_inner(half, half) < 0.5 * epsilon(x) ** 0.25
+        short = real_inner(half, half) < 0.5 * epsilon(half) ** 0.25
         y = x + v + v @ half
         if not all_true(short):
             resolvent = linalg.inverse(linalg.identity_like(x) - half)
@@ -52,6 +52,7 @@ class _Group(Frames):
         return y, y @ spin
 
     def log(self, x: Array, y: Array) -> Array:
+        x, y = self.as_ambient(x), self.as_ambient(y, "y")
         return x @ unitary_log(x, y)
 
     def distance(self, x: Array, y: Array) -> Array:

@@ -10,6 +10,7 @@ from manifoldkit.arrays import (
     adjoint,
     all_true,
     any_true,
+    as_floating,
     convert_like,
     epsilon,
     is_complex,
@@ -53,7 +54,7 @@ def polar_factor(matrices: Array, special: bool = False) -> Array:
 
     A zero matrix, to which all are equally near, gives NaN.
     """
-    xp = namespace(matrices)
+    xp, matrices = namespace(matrices), as_floating(matrices, "x")
     error = adjoint(matrices) @ matrices - linalg.identity_like(matrices)
     close = real_inner(error, error) < epsilon(matrices)
     if special:

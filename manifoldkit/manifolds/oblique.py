@@ -42,14 +42,12 @@ class _Spheres(EmbeddedManifold):
         return self.shape[-1] * self._sphere.dimension
 
     def project(self, x: Array, v: Array) -> Array:
-        tangent = -self._dots(x, v) * x
-        tangent += v
-        return tangent
+        # In this order, NumPy adds into the product instead of a new array.
+        return -self._dots(x, v) * x + v
 
     def retract(self, x: Array, v: Array) -> Array:
         y = x + v
-        y *= self._dots(y, y) ** -0.5
-        return y
+        return y * self._dots(y, y) ** -0.5
 
     def nearest_point(self, x: Array) -> Array:
         return self._join(self._sphere.nearest_point(self._split(x)))

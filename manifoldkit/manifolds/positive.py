@@ -42,9 +42,6 @@ class _Cone(Manifold):
         """Follow the geodesic, since a polynomial could not shrink `x` much at once."""
         return self.exp(x, v)
 
-    def retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        return self.geodesic(x, v, t)
-
     def random_point(self, rng: Seed, batch: Shape = ()) -> Array:
         """Draw exp(H), where the Hermitian H has eigenvalues of about −1 to 1."""
         noise = gaussian(rng, (*batch, *self.shape), self.is_complex)
@@ -67,6 +64,9 @@ class _AmbientCone(_Cone):
         whitener = linalg.inverse(linalg.cholesky(x))
         white = _congruence(whitener, v)
         return real_inner(white if u is v else _congruence(whitener, u), white)
+
+    def retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        return self.geodesic(x, v, t)
 
     def transport(self, x: Array, y: Array, v: Array) -> Array:
         """Return E v Eᴴ, where E maps x's Cholesky factor to y's. Lengths are kept."""

@@ -150,7 +150,9 @@ class Frames(EmbeddedManifold):
         )
 
     def _weights(self, x: Array) -> _Weights:
-        return _weights(self.diagonal, namespace(x), x.dtype, x.device)
+        return _weights(
+            self.diagonal, namespace(x), as_floating(x, "x").dtype, x.device
+        )
 
     def _multipliers(self, x: Array, v: Array) -> Array:
         symmetric = linalg.hermitian_part(adjoint(x) @ v)

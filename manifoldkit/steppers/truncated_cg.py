@@ -83,7 +83,8 @@ def _iterate(
             break
         if 2 * count <= total:
             rows = rows_where(running)
-            rest = _iterate(model.take(rows), *take((state, limit, target), rows), left)
+            part, limit, target = take((state, limit, target), rows)
+            rest = _iterate(model.take(rows), part, limit, target, left)
             return put(state.proposal, running, rest)
         advanced, inside = _advance(model, state, limit)
         state = advanced if count == total else select(running, advanced, state)

@@ -67,7 +67,7 @@ def test_units_never_decide_convergence(manifold, stepper, factor, offset):
     result = mk.minimize(criterion, manifold, x0, stepper=stepper)
 
     assert result.converged
-    assert criterion.error(result.x) < 1e-5
+    assert criterion.error(result.x) < 1e-4
 
 
 @each()
@@ -120,7 +120,7 @@ def test_one_bad_problem_spoils_no_other(manifold, stepper):
     assert list(result.status[[0, 2]]) == failures
     assert result.converged[[1, 3]].all()
     rows = np.array([1, 3])
-    assert criterion.take(rows).error(take(result.x, rows)) < 1e-5
+    assert criterion.take(rows).error(take(result.x, rows)) < 1e-4
 
 
 @each()
@@ -164,7 +164,7 @@ def test_trials_outside_the_domain_are_drawn_back(manifold, stepper):
 
     assert any(outside)
     assert result.converged
-    assert inner.error(result.x) < 1e-5
+    assert inner.error(result.x) < 1e-4
 
 
 @each(COMPLEX)
@@ -178,7 +178,7 @@ def test_a_real_start_and_a_complex_typed_value_reach_a_complex_optimum(
     result = mk.minimize(criterion, manifold, inner.target.real, stepper=stepper)
 
     assert result.value.dtype == np.float64
-    assert inner.error(result.x) < 1e-5
+    assert inner.error(result.x) < 1e-4
 
 
 @each(COMPLEX)

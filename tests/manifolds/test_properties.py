@@ -1,5 +1,6 @@
 """What holds on every manifold."""
 
+import contextlib
 import pickle
 
 import numpy as np
@@ -112,6 +113,24 @@ def test_a_bad_member_spoils_no_operation(manifold, poison):
             assert_array_equal(
                 flat(take(answer, slice(3))), flat(take(clean, slice(3)))
             )
+
+
+@each([m for m in MANIFOLDS if m.is_complex and not isinstance(m, mk.Product)])
+def test_a_point_typed_as_real_gives_the_same_answers(manifold):
+    real = manifold.nearest_point(manifold.random_point(0).real).real
+    y, v = manifold.random_point(1), tangent(manifold, real + 0j)
+
+    for name, other in {"project": y, "retract": v, "exp": v, "log": y}.items():
+        with contextlib.suppress(NotImplementedError):
+            method = getattr(manifold, name)
+            assert_allclose(method(real, other), method(real + 0j, other), atol=1e-13)
+
+
+@each([mk.Stiefel(3, 3, diagonal=[1, 4, 9]), mk.Unitary(3), mk.Oblique(3, 3)])
+def test_integers_count_as_floats(manifold):
+    whole = np.array([[1, 2, 0], [0, 1, 5], [3, 0, 1]])
+
+    assert_allclose(manifold.nearest_point(whole), manifold.nearest_point(1.0 * whole))
 
 
 @each(PERIODIC)
