@@ -2,7 +2,7 @@
 
 Both sides get the same functions and the same three starts, and stop at a gradient norm
 of 1e-6. Times are totals over the starts, with the conversion included. Against our
-solver stands the faster of Pymanopt's conjugate gradients and trust regions, the latter
+solvers stands the faster of Pymanopt's conjugate gradients and trust regions, the latter
 with a Hessian wherever Pymanopt can use one. Against a part of ours inside one of
 Pymanopt's optimisers stands the same optimiser with Pymanopt's own part; there the
 optimiser's iterations bound the gain. Notes give the worst final gradient norms, ours
@@ -22,7 +22,11 @@ from manifoldkit.adapters import from_pymanopt, pymanopt_problem, to_pymanopt
 from manifoldkit.adapters.conventions import as_tree
 from manifoldkit.manifolds.base import gaussian
 
-SOLVER = mk.Solver(stopping=mk.GradientTolerance(absolute=1e-6))
+STOPPING = mk.GradientTolerance(absolute=1e-6)
+SOLVERS = {
+    "default": mk.Solver(stopping=STOPPING),
+    "trust regions": mk.Solver(mk.TrustRegionStepper(), STOPPING),
+}
 PEERS = {"CG": optimizers.ConjugateGradient, "trust regions": optimizers.TrustRegions}
 LIBRARIES = {"autograd": "autograd.numpy", "torch": "torch", "jax": "jax.numpy"}
 
@@ -100,18 +104,20 @@ def evidence(problem, *outcomes):
 
 def against_the_best(job, problem, convert, peers=tuple(PEERS)):
     points = starts(problem)
-
-    def solve():
-        return [SOLVER.minimize(*convert(), x).x for x in points]
-
-    seconds, found = best_time(solve)
     trials = {
         name: best_time(lambda name=name: theirs(PEERS[name], problem, points))
         for name in peers
     }
     name = min(trials, key=lambda name: trials[name][0])
-    note = evidence(problem, found, trials[name][1])
-    return Row(job, seconds, f"Pymanopt {name}", trials[name][0], 2, note)
+    peer_seconds, expected = trials[name]
+    for method, solver in SOLVERS.items():
+        seconds, found = best_time(
+            lambda solver=solver: [solver.minimize(*convert(), x).x for x in points]
+        )
+        note = evidence(problem, found, expected)
+        yield Row(
+            f"{job}, {method}", seconds, f"Pymanopt {name}", peer_seconds, 2, note
+        )
 
 
 def imported():
@@ -128,12 +134,12 @@ def imported():
         "Product of spheres": singular_pair(80, 50),
     }
     for name, problem in jobs.items():
-        yield against_the_best(
+        yield from against_the_best(
             f"from_pymanopt: {name}", problem, lambda p=problem: from_pymanopt(p)
         )
     for size in ((40, 30, 2), (300, 200, 5)):
         problem = completion(*size)
-        yield against_the_best(
+        yield from against_the_best(
             f"from_pymanopt: FixedRankEmbedded{size}",
             problem,
             lambda p=problem: from_pymanopt(p),
@@ -229,6 +235,6 @@ def rows():
     yield from imported()
     for library, module in LIBRARIES.items():
         if importlib.util.find_spec(library):
-            yield differentiated(library, module)
+            yield from differentiated(library, module)
     yield from exported()
     yield quotient()

@@ -56,25 +56,58 @@ class Differentiated(abc.ABC):
         return self
 
 
-class _Autograd(Differentiated):
+@attrs.frozen(eq=False)
+class _Taped(Differentiated):
+    """For libraries that record a computation, and can run it backwards many times."""
+
+    # The point of the last Hessian product and its operator, until the next gradient.
+    # None keeps nothing.
+    kept: list[Any] | None = None
+
+    def compiled(self, vectorized: bool) -> Self:
+        return attrs.evolve(self, kept=[])
+
+    def both(self, x: Tree, *data: Array) -> tuple[Array, Tree]:
+        if self.kept:
+            self.kept.clear()
+        value, gradient = self._both(x, data)
+        return value, _assemble(gradient, x)
+
+    def hessian(self, x: Tree, v: Tree, *data: Array) -> Tree:
+        kept = [] if self.kept is None else self.kept
+        if not kept or kept[0] is not x:
+            kept[:] = x, self._operator(x, data)
+        return _assemble(kept[1](v), x)
+
+    @abc.abstractmethod
+    def _both(self, x: Tree, data: tuple) -> tuple[Array, list[Array]]:
+        """Return the value and the parts of the gradient."""
+
+    @abc.abstractmethod
+    def _operator(self, x: Tree, data: tuple) -> Callable[[Tree], list[Array]]:
+        """Return the Hessian: the gradient's own backward pass, as it is symmetric."""
+
+
+class _Autograd(_Taped):
     def value(self, x: Tree, *data: Array) -> Array:
         return self.function(x, *data)
 
-    def both(self, x: Tree, *data: Array) -> tuple[Array, Tree]:
+    def _both(self, x: Tree, data: tuple) -> tuple[Array, list[Array]]:
         value, conjugates = self._pull_back(_parts(x), x, data)
-        return value, _assemble([np.conj(part) for part in conjugates], x)
+        return value, [np.conj(part) for part in conjugates]
 
-    def hessian(self, x: Tree, v: Tree, *data: Array) -> Tree:
-        import autograd.numpy as anp
-        from autograd import grad
+    def _operator(self, x: Tree, data: tuple) -> Callable[[Tree], list[Array]]:
+        import autograd.builtins
+        from autograd.core import make_vjp
 
-        def slope(parts: Any) -> Any:
-            conjugates = self._pull_back(parts, x, data)[1]
-            terms = (anp.sum(conjugates[i] * w) for i, w in enumerate(_parts(v)))
+        def conjugates(parts: Any) -> Any:
+            found = self._pull_back(parts, x, data)[1]
             # The zero term spares a linear function autograd's warning.
-            return anp.real(sum(terms) + 0 * anp.sum(parts[0]))
+            terms = [found[i] + 0 * parts[i] for i in range(len(parts))]
+            return autograd.builtins.list(terms)
 
-        return _assemble([np.conj(part) for part in grad(slope)(_parts(x))], x)
+        back, _ = make_vjp(conjugates, _parts(x))
+        return lambda v: [np.conj(part) for part in back(_parts(v))]
 
     def _pull_back(self, parts: Any, x: Tree, data: tuple) -> tuple[Any, Any]:
         from autograd.core import make_vjp
@@ -93,37 +126,50 @@ def _real_ones(space: Any) -> np.ndarray:
     return np.ones(space.shape, space.dtype)
 
 
-class _Torch(Differentiated):
+class _Torch(_Taped):
     def value(self, x: Tree, *data: Array) -> Array:
         import torch
 
         with torch.no_grad():
             return _like(self._call(_tensors(x), x, data), x)
 
-    def both(self, x: Tree, *data: Array) -> tuple[Array, Tree]:
+    def _both(self, x: Tree, data: tuple) -> tuple[Array, list[Array]]:
+        _, value, gradient = self._backward(x, data, create_graph=False)
+        return _like(value, x), [_like(part, x) for part in gradient]
+
+    def _operator(self, x: Tree, data: tuple) -> Callable[[Tree], list[Array]]:
+        import torch
+
+        parts, _, gradient = self._backward(x, data, create_graph=True)
+
+        def apply(v: Tree) -> list[Array]:
+            # Passing v as `grad_outputs` instead would make torch import SymPy.
+            with torch.enable_grad():
+                pairs = zip(gradient, _tensors(v), strict=True)
+                slope: Any = sum(torch.real((g * w.conj()).sum()) for g, w in pairs)
+            if not slope.requires_grad:
+                return _parts(0 * v)
+            product = torch.autograd.grad(
+                slope, parts, retain_graph=True, materialize_grads=True
+            )
+            return [_like(part, x) for part in product]
+
+        return apply
+
+    def _backward(self, x: Tree, data: tuple, create_graph: bool) -> tuple[Any, ...]:
         import torch
 
         with torch.enable_grad():
             parts = [part.requires_grad_() for part in _tensors(x)]
             value = self._call(parts, x, data)
-            gradient = torch.autograd.grad(_total(value), parts, materialize_grads=True)
-        return _like(value, x), _assemble([_like(part, x) for part in gradient], x)
-
-    def hessian(self, x: Tree, v: Tree, *data: Array) -> Tree:
-        import torch
-
-        with torch.enable_grad():
-            parts = [part.requires_grad_() for part in _tensors(x)]
-            total = _total(self._call(parts, x, data))
+            total = value.real if value.is_complex() else value
             gradient = torch.autograd.grad(
-                total, parts, create_graph=True, materialize_grads=True
+                total.sum() if total.ndim else total,
+                parts,
+                create_graph=create_graph,
+                materialize_grads=True,
             )
-            pairs = zip(gradient, _tensors(v), strict=True)
-            slope: Any = sum(_total(g.conj() * w) for g, w in pairs)
-            if not slope.requires_grad:
-                return 0 * v
-            product = torch.autograd.grad(slope, parts, materialize_grads=True)
-        return _assemble([_like(part, x) for part in product], x)
+        return parts, value, gradient
 
     def _call(self, parts: list[Any], x: Tree, data: tuple) -> Any:
         device = parts[0].device
@@ -135,18 +181,14 @@ class _Torch(Differentiated):
 def _tensors(tree: Tree) -> list[Any]:
     import torch
 
-    # Torch can share only the memory of writable arrays with positive strides.
-    return [
-        part.detach()
-        if isinstance(part, torch.Tensor)
-        else torch.from_numpy(np.require(part, requirements="CW"))
-        for part in _parts(tree)
-    ]
+    def tensor(array: Any) -> Any:
+        if isinstance(array, torch.Tensor):
+            return array.detach()
+        # Torch can share only the memory of writable arrays with positive strides.
+        array = np.asarray(array)
+        return torch.from_numpy(array if array.flags.carray else array.copy())
 
-
-def _total(value: Any) -> Any:
-    value = value.real if value.is_complex() else value
-    return value.sum() if value.ndim else value
+    return [tensor(part) for part in _parts(tree)]
 
 
 def _like(tensor: Any, x: Tree) -> Array:

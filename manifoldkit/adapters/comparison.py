@@ -163,6 +163,11 @@ class _Contest:
                 x, status, tolerance = self._optimize(solver, counted, tally, x0, rng)
         except NotImplementedError as error:
             status = f"cannot run: {error}"
+        except Exception as error:
+            # Pymanopt raises on some of its own manifolds, and outside a domain.
+            if isinstance(solver, Solver):
+                raise
+            status = f"failed: {type(error).__name__}: {error}".splitlines()[0]
         seconds = self.clock() - tally.started
         value, norm = (np.nan, np.nan) if x is None else self.measure(x)
         if status == "converged" and not norm <= tolerance:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pymanopt
 
-from manifoldkit.adapters.imported_problem import is_users
+from manifoldkit.adapters.imported_problem import has_hessian, is_users
 from manifoldkit.arrays import Array, Tree
 from manifoldkit.criteria.base import Criterion, Evaluation, Restriction
 from manifoldkit.manifolds.base import Manifold
@@ -100,6 +100,8 @@ class CountedProblem:
         return self._problem.riemannian_gradient(x)
 
     def riemannian_hessian(self, x: Any, v: Any) -> Any:
+        if not (self._tally.hessians or has_hessian(self._problem)):
+            raise NotImplementedError("the problem has no Hessian")
         hessian = self._problem.riemannian_hessian
         self._tally.hessians += 1
         # To convert a Euclidean product, Pymanopt calls the gradient again.

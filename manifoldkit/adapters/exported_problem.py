@@ -13,6 +13,7 @@ from manifoldkit.adapters.conventions import as_tree
 from manifoldkit.adapters.exported import ExportedManifold
 from manifoldkit.arrays import Array, Tree, convert_like, namespace, to_numpy, tree_map
 from manifoldkit.criteria.base import Criterion
+from manifoldkit.criteria.calling import SEQUENCES
 from manifoldkit.manifolds.base import Manifold
 from manifoldkit.problem import Point, Problem
 from manifoldkit.status import Status
@@ -45,7 +46,7 @@ def pymanopt_problem(
 
 
 def _fingerprint(x: Any) -> Any:
-    if isinstance(x, tuple | list):
+    if isinstance(x, SEQUENCES):
         return [_fingerprint(part) for part in x]
     return np.asarray(x).tobytes()
 
@@ -111,13 +112,13 @@ class ExportedProblem(pymanopt.Problem):
 
     def euclidean_gradient(self, x: Any) -> Any:
         """Return the Euclidean gradient of the cost."""
-        return self.outward(self.bound.signed(self.evaluate(x).euclidean_gradient))
+        return self._euclidean(self.evaluate(x).euclidean_gradient)
 
     def euclidean_hessian(self, x: Any, v: Any) -> Any:
         """Return the Euclidean Hessian of the cost, applied to `v`."""
         point = self.point_at(x)
         product = self.bound.criterion.hessian(point.x, self.inward(v), point.shared)
-        return self.outward(self.bound.signed(product))
+        return self._euclidean(product)
 
     def point_at(self, x: Any) -> Point:
         """Return the evaluated point of the last gradient, if that was at `x`."""
@@ -153,6 +154,11 @@ class ExportedProblem(pymanopt.Problem):
         """Evaluate the bound problem at Pymanopt's point `x`."""
         self._keep(x, self.bound.evaluate(self.inward(x)), set())
         return self._last
+
+    def _euclidean(self, derivative: Tree) -> Tree:
+        if self.bound.criterion.riemannian:
+            raise NotImplementedError("the criterion has only Riemannian derivatives")
+        return self.outward(self.bound.signed(derivative))
 
     def _keep(self, x: Any, point: Point, unread: set[str]) -> None:
         self._key, self._last, self._unread = _fingerprint(x), point, unread

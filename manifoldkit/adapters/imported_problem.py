@@ -1,5 +1,6 @@
 """A `pymanopt.Problem`, as a criterion."""
 
+import inspect
 from typing import Any
 
 import pymanopt
@@ -14,7 +15,8 @@ from manifoldkit.criteria.functions import from_functions
 
 def is_users(function: Any) -> bool:
     """Tell whether a problem's Riemannian derivative was given, and not derived."""
-    return hasattr(function, "__wrapped__")
+    # Pymanopt wraps what it is given, and a subclass has methods of its own.
+    return hasattr(function, "__wrapped__") or inspect.ismethod(function)
 
 
 def _has(problem: pymanopt.Problem, derivative: str) -> bool:

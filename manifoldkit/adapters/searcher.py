@@ -100,6 +100,7 @@ class LineSearcher:
     def __init__(self, rule: StepsizeRule, geodesic: bool) -> None:
         self.rule, self.geodesic = rule, geodesic
         self._objective: Any = None
+        self._problem: Any = None
 
     def __deepcopy__(self, memo: dict) -> "LineSearcher":
         return LineSearcher(self.rule, self.geodesic)
@@ -142,7 +143,7 @@ class LineSearcher:
         if not isinstance(getattr(objective, "__self__", None), ExportedProblem):
             self._ray = _Ray(objective, Bridge(manifold), self.geodesic)
             criterion = from_functions(value_and_gradient=self._ray.evaluate)
-            self._problem: Problem = Problem(*criterion.bind(self._ray))
+            self._problem = Problem(*criterion.bind(self._ray))
 
     def _step(self, problem: Problem, start: Point, direction: Tree) -> Point:
         self._given.direction = direction

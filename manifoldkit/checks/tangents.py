@@ -7,7 +7,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from manifoldkit.arrays import Array, Tree, convert_like, epsilon
+from manifoldkit.arrays import Array, Tree, convert_like, epsilon, ratio
 from manifoldkit.checks.numerics import (
     coordinates,
     differentiate,
@@ -206,3 +206,18 @@ def _transport(site: Site) -> float:
         gap(transport(x, x, u), u),
         gap(transport(x, y, u - 2 * v), moved - 2 * transport(x, y, v), u),
     )
+
+
+@TANGENTS.add(
+    "intrinsic form", "`intrinsic()` has another metric or retraction", DERIVATIVE
+)
+def _intrinsic(site: Site) -> Measurement:
+    manifold, twin, x = site.manifold, site.manifold.intrinsic(), site.x
+    if twin == manifold:
+        raise NotImplementedError
+    g = site.ambient()
+    v, w = manifold.convert_gradient(x, g), twin.convert_gradient(x, g)
+    step = float(ratio(manifold.norm(x, site.v), manifold.norm(x, v)))
+    moved = site.slope_error(lambda t: twin.retract(x, t * step * w), step * v, 0.0)
+    error = gap(twin.norm(x, w), manifold.norm(x, v))
+    return moved._replace(error=max(error, moved.error))

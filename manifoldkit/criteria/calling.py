@@ -19,6 +19,7 @@ from manifoldkit.arrays import (
     tree_map,
 )
 
+SEQUENCES = tuple, list
 # Python and SciPy raise a plain ValueError outside a domain, as they do for a bug.
 _DOMAIN_WORDS = re.compile("domain|NaN|expected a .*(input|number)")
 
@@ -41,7 +42,7 @@ def own_copy(answer: Any, x: Tree, name: str) -> Tree:
         return answer.copy("F" if x.flags.fnc else "C")
     if not isinstance(x, tuple):
         return 1 * convert_like(as_floating(answer, f"the {name}"), x)
-    if not isinstance(answer, tuple | list) or len(answer) != len(x):
+    if not isinstance(answer, SEQUENCES) or len(answer) != len(x):
         raise ValueError(f"the {name} must have {len(x)} parts, as the point has")
     return Components([own_copy(*pair, name) for pair in zip(answer, x, strict=True)])
 

@@ -64,6 +64,16 @@ def test_a_product_of_real_and_complex_parts_passes_the_checks(library):
     assert "Hessian" in [finding.name for finding in report.findings]
 
 
+def test_no_hessian_is_reused_at_another_point(library):
+    name, xp = library
+    bound, _ = mk.from_functions(lambda x: xp.sum(x**4), autodiff=name).bind(
+        mk.Euclidean(2)
+    )
+    for x in np.array([1.0, 2]), np.array([3.0, 1]):
+        for v in np.eye(2):
+            assert_allclose(bound.hessian(x, v), 12 * x**2 * v)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_linear_function_has_a_zero_hessian(library):
     name, xp = library

@@ -90,6 +90,17 @@ def test_the_quotient_is_maximised_with_the_periodic_search_in_both():
     assert all(run.values > 20 * run.gradients for run in runs)
 
 
+def test_an_optimiser_that_raises_leaves_the_other_rows():
+    manifold = pymanopt.manifolds.FixedRankEmbedded(4, 4, 1)
+    cost = pymanopt.function.autograd(manifold)(
+        lambda u, s, vt: (((u * s) @ vt - C) ** 2).sum()
+    )
+    solvers = [optimizers.TrustRegions(verbosity=0), mk.Solver()]
+    theirs, ours = compare(pymanopt.Problem(manifold, cost), solvers=solvers).runs
+    assert theirs.status.startswith("failed: ")
+    assert_allclose(ours.value, 1 + 4 + 9)
+
+
 def test_the_table_and_the_picture_show_each_solver():
     pyplot = pytest.importorskip("matplotlib.pyplot")
     name = r"_my $\odd$ name"
@@ -98,7 +109,7 @@ def test_the_table_and_the_picture_show_each_solver():
     header, ours, theirs, note = str(comparison).splitlines()
     assert ours.startswith(name)
     assert ours.index("3 converged") == header.index("status")
-    assert "cannot run" in theirs
+    assert "cannot run: the problem has no Hessian" in theirs
     assert note == "Medians over 3 starts."
     figure = comparison.plot()
     figure.canvas.draw()

@@ -8,7 +8,7 @@ from pymanopt import manifolds as theirs
 from pymanopt import optimizers
 
 import manifoldkit as mk
-from manifoldkit.adapters import pymanopt_problem, to_pymanopt
+from manifoldkit.adapters import from_pymanopt, pymanopt_problem, to_pymanopt
 from manifoldkit.adapters.conventions import seeded
 from manifoldkit.checks.numerics import gap
 
@@ -159,6 +159,18 @@ def test_the_cost_is_infinite_outside_the_domain():
         "SteepestDescent", pymanopt_problem(criterion, mk.Euclidean(1)), np.array([0.5])
     )
     assert_allclose(result.point, 0.02, rtol=1e-5)
+
+
+def test_an_exported_problem_has_euclidean_derivatives_and_comes_back():
+    sphere, x = mk.ComplexHypersphere(2), np.array([0.6, 0.8j])
+    criterion = mk.from_functions(
+        quadratic().value, lambda x: 2 * H @ x, hessian=np.add
+    )
+    problem = pymanopt_problem(criterion, sphere, maximize=True)
+    assert_allclose(problem.euclidean_gradient(x), -2 * H @ x)
+    assert_allclose(problem.euclidean_hessian(x, 2 * x), -3 * x)
+    back = from_pymanopt(pymanopt_problem(quadratic(), sphere, maximize=True))
+    assert_allclose(mk.minimize(*back, stepper=mk.TrustRegionStepper()).value, -3)
 
 
 def test_batches_and_bad_data_are_refused():

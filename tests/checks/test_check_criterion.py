@@ -165,6 +165,7 @@ def overwriting(self, x):
         ("evaluate", overwriting, "changes the point"),
         ("value", lambda self, x: 1 + self.evaluate(x).value, "different values"),
         ("hessian", lambda self, x, v, shared=None: self.c @ v, "Hessian is half"),
+        ("gradient_alone", lambda self, x: self.c @ x, "different gradients"),
         ("restrict", halved_slope, "restriction's slope"),
         ("precondition", lambda self, x, v, _: -v, "not positive definite"),
         ("precondition", lambda self, x, v, _: v + 0.1j * v, "self-adjoint"),
@@ -174,6 +175,19 @@ def overwriting(self, x):
 def test_each_faulty_method_is_named(batch, method, body, words):
     faulty = type("Faulty", (Variance,), {method: body})(covariances(batch))
     assert words in mk.check_criterion(faulty, mk.ComplexHypersphere(3, 2)).cause
+
+
+@pytest.mark.parametrize("library", ["array_api_strict", "torch"])
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_other_array_libraries_are_checked_in_their_own_arrays(library, batch):
+    xp = pytest.importorskip(library)
+    options = {"data": xp.asarray(covariances(batch, float)), "core_ndim": 2}
+    for factor in (2, 1):
+        criterion = mk.from_functions(
+            lambda x, c: x @ c @ x, lambda x, c, k=factor: k * c @ x, **options
+        )
+        report = mk.check_criterion(criterion, mk.RealHypersphere(3))
+        assert report.ok if factor == 2 else "half" in report.cause, report
 
 
 def test_undeclared_data_is_named():

@@ -85,6 +85,7 @@ FAULTS = [
         lambda self, x, y: np.arccos(self.inner(x, x, y).clip(-1, 1)),
         "arccos",
     ),
+    ("intrinsic", lambda self: Sphere(3, alpha=2), "another metric"),
     ("dimension", 3, "dimension is 3, but the tangents span 5"),
 ]
 

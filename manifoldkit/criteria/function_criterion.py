@@ -1,0 +1,226 @@
+"""The criterion that calls a user's functions, on one problem or on a batch."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, Self, TypeAlias
+
+import attrs
+import numpy as np
+
+from manifoldkit.arrays import (
+    Array,
+    Shape,
+    Tree,
+    as_floating,
+    convert_like,
+    first_array,
+    namespace,
+    tree_map,
+)
+from manifoldkit.criteria.base import Criterion, Evaluation, flatten_batch
+from manifoldkit.criteria.calling import (
+    SEQUENCES,
+    all_at_once,
+    blank,
+    one_by_one,
+    outside_domain,
+    own_copy,
+)
+from manifoldkit.manifolds.base import Manifold
+
+Function: TypeAlias = Callable[..., Any]
+
+
+@attrs.frozen(eq=False)
+class FunctionCriterion(Criterion):
+    """What `Criterion.from_functions` makes.
+
+    Only `bind` tells it which axes of a point are batch axes. Until then it takes
+    points with the batch axes of its data, and without any passes them on as they are.
+    """
+
+    both: Function
+    value_function: Any
+    gradient_function: Any
+    product: Function | None
+    inverse_product: Function | None
+    arrays: tuple[Array, ...]
+    core_ndims: tuple[int, ...]
+    vectorized: bool
+    riemannian: bool
+    backend: Any
+    point_ndim: int | None = None
+    # Not empty while a bound criterion has yet to see its start.
+    unstarted: list[bool] = attrs.field(factory=list)
+
+    thread_safe: ClassVar[bool] = False
+
+    def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
+        shape = manifold.shape
+        while shape and isinstance(shape[0], tuple):
+            shape = shape[0]
+        changes: dict[str, Any] = {"point_ndim": len(shape), "unstarted": [True]}
+        if self.backend is not None:
+            fast = self.backend.compiled(self.vectorized)
+            changes.update(value_function=fast.value, both=fast.both)
+            if self.product == self.backend.hessian:
+                changes.update(product=fast.hessian)
+        if not (self.riemannian or _has_ambient_tangents(manifold)):
+            changes.update(product=None)
+        return self.replace(**changes), manifold
+
+    def evaluate(self, x: Array) -> Evaluation:
+        return Evaluation(*self._call(self._both, _no_evaluation, x))
+
+    def value(self, x: Array) -> Array:
+        if self.value_function is None:
+            return self.evaluate(x).value
+        return self._call(self._value, _no_value, x)
+
+    def gradient_alone(self, x: Array) -> Array:
+        if self.gradient_function is None:
+            return super().gradient_alone(x)
+        return self._call(self._gradient, _no_gradient, x)
+
+    def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
+        if self.product is None:
+            return super().hessian(x, v)
+        return self._call(partial(_image, self.product, "Hessian product"), _lost, x, v)
+
+    def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
+        if self.inverse_product is None:
+            return super().precondition(x, v, preconditioner)
+        function = partial(_image, self.inverse_product, "preconditioned vector")
+        return self._call(function, _lost, x, v)
+
+    def offers(self, method: str) -> bool:
+        if method == "hessian":
+            return self.product is not None
+        if method == "precondition":
+            return self.inverse_product is not None
+        if method == "gradient_alone":
+            return (
+                self.gradient_function is not None and self.value_function is not None
+            )
+        if method == "value":
+            return self.value_function is not None
+        return super().offers(method)
+
+    def data(self) -> list[tuple[Array, int]]:
+        return list(zip(self.arrays, self.core_ndims, strict=True))
+
+    def map_data(self, function: Callable[[Array, int], Array]) -> Self:
+        arrays = (function(a, ndim) if a.ndim > ndim else a for a, ndim in self.data())
+        return self.replace(arrays=tuple(arrays)) if self.arrays else self
+
+    def _both(self, x: Array, *data: Array) -> tuple[Array, Array]:
+        pair = self.both(x, *data)
+        if not isinstance(pair, SEQUENCES) or len(pair) != 2:
+            raise TypeError("value_and_gradient must return a pair: value, gradient")
+        value, gradient = pair
+        if type(value) is not np.float64 or self.vectorized:
+            value = self._numbers(value, x)
+        return value, own_copy(gradient, x, "gradient")
+
+    def _value(self, x: Array, *data: Array) -> Array:
+        return self._numbers(self.value_function(x, *data), x)
+
+    def _gradient(self, x: Array, *data: Array) -> Array:
+        return own_copy(self.gradient_function(x, *data), x, "gradient")
+
+    def _numbers(self, value: Any, x: Array) -> Array:
+        """Return a function's value as an array with one number for each problem."""
+        x = first_array(x)
+        if isinstance(value, float) and type(x) is np.ndarray and not self.vectorized:
+            return np.float64(value)
+        if not (type(value) is np.ndarray is type(x) and value.dtype == x.real.dtype):
+            value = convert_like(as_floating(value, "the value"), x)
+        if self.vectorized and self.point_ndim is None:
+            return value
+        shape = tuple(x.shape[:1]) if self.vectorized else ()
+        if math.prod(value.shape) != math.prod(shape):
+            advice = "; a sum must not mix batch axes" if self.vectorized else ""
+            raise ValueError(
+                f"the value has the shape {tuple(value.shape)}, but there must be one "
+                f"number for each problem: the shape {shape}{advice}"
+            )
+        return 1 * namespace(value).reshape(value, shape)
+
+    def _call(self, function: Function, failed: Function, *inputs: Array) -> Tree:
+        x = inputs[0] if type(inputs[0]) is np.ndarray else first_array(inputs[0])
+        if x.ndim != self.point_ndim or self.vectorized:
+            return self._call_on_batch(function, failed, inputs)
+        try:
+            answer = function(*inputs, *self.arrays)
+        except Exception as error:
+            if not outside_domain(error):
+                raise
+            if self.unstarted and self.unstarted.pop():
+                raise ValueError(
+                    f"the start is outside the criterion's domain: it raised {error!r}"
+                ) from error
+            return failed(*inputs)
+        self.unstarted.clear()
+        return answer
+
+    def _call_on_batch(
+        self, function: Function, failed: Function, inputs: Tree
+    ) -> Tree:
+        batch = self._batch(first_array(inputs))
+        if not batch and self.point_ndim is None:
+            return function(*inputs, *self.arrays)
+        apply = all_at_once if self.vectorized else one_by_one
+        data = [flatten_batch(array, ndim, batch) for array, ndim in self.data()]
+        if len(batch) == 1:
+            return apply(function, failed, *inputs, *data)
+        inputs = tree_map(
+            lambda a: flatten_batch(a, a.ndim - len(batch), batch), inputs
+        )
+        return tree_map(
+            lambda a: namespace(a).reshape(a, (*batch, *a.shape[1:]))[()],
+            apply(function, failed, *inputs, *data),
+        )
+
+    def _batch(self, x: Array) -> Shape:
+        if self.point_ndim is not None:
+            return tuple(x.shape[: x.ndim - self.point_ndim])
+        batch = self.batch_shape
+        if tuple(x.shape[: len(batch)]) != batch:
+            raise ValueError(
+                f"x has the shape {tuple(x.shape)}, but the data's batch is {batch}"
+            )
+        return batch
+
+
+def _has_ambient_tangents(manifold: Manifold) -> bool:
+    """Tell whether a Euclidean Hessian can be applied to the manifold's tangents."""
+    factors = getattr(manifold, "factors", ())
+    ambient = getattr(manifold, "ambient_tangents", True)
+    return ambient and all(map(_has_ambient_tangents, factors))
+
+
+def _image(function: Function, name: str, x: Array, v: Array, *data: Array) -> Array:
+    image = own_copy(function(x, v, *data), x, name)
+    if not isinstance(x, tuple) and image.shape != x.shape:
+        raise ValueError(
+            f"the {name} has the shape {tuple(image.shape)}, "
+            f"but the point has the shape {tuple(x.shape)}"
+        )
+    return image
+
+
+def _no_value(x: Array, *_: Array) -> Array:
+    return convert_like(np.float64(math.nan), x)
+
+
+def _no_gradient(x: Array, *_: Array) -> Array:
+    return blank(x)
+
+
+def _no_evaluation(x: Array, *_: Array) -> tuple[Array, Array]:
+    return _no_value(x), blank(x)
+
+
+def _lost(x: Array, v: Array, *_: Array) -> Array:
+    return blank(v)
