@@ -116,13 +116,13 @@ def test_units_and_single_precision(factor):
     assert np.array_equal(signal, before)
 
 
-def test_memory_does_not_grow_with_the_taps():
+def test_memory_grows_with_neither_the_taps_nor_the_alphabet():
     signal = received(PAM, shape=(50_000,))
     tracemalloc.start()
-    mk.deconvolve(signal, 101)
+    mk.deconvolve(signal, 101, alphabet=np.arange(64), stopping=mk.MaxIterations(1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 12 * signal.nbytes
+    assert peak < 30 * signal.nbytes
 
 
 def test_interference_in_closed_form():

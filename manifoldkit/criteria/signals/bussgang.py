@@ -16,7 +16,7 @@ from manifoldkit.arrays import (
     real_inner,
     to_numpy,
 )
-from manifoldkit.criteria.signals.contrasts import Contrast, conjugate
+from manifoldkit.criteria.signals.contrasts import Contrast, conjugate, sample_blocks
 from manifoldkit.criteria.signals.deconvolution import Equalizer
 from manifoldkit.manifolds.base import Manifold
 
@@ -85,7 +85,12 @@ class Bussgang(Equalizer):
             _PAIRING[: axes + 2, : axes + 2] / self.variance, moments
         )
         inputs = _moments(y, axes)
-        sums = moments @ xp.exp((moments.mT @ pairing) @ inputs)
+        count, exponents = y.shape[-1], moments.mT @ pairing
+        blocks = sample_blocks(
+            count, math.prod(y.shape[:-1]) * symbols.shape[0], inputs
+        )
+        parts = [moments @ xp.exp(exponents @ inputs[..., block]) for block in blocks]
+        sums = xp.concat(parts, axis=-1) if len(parts) > 1 else parts[0]
         # The floor caps the cost of an outlier whose likelihood would underflow.
         total = sums[..., 0, :] + float(xp.finfo(sums.dtype).smallest_normal) ** 0.9
         posterior = sums / total[..., None, :]
@@ -93,7 +98,6 @@ class Bussgang(Equalizer):
         score = (
             error[..., 0, :] if axes == 1 else error[..., 0, :] - 1j * error[..., 1, :]
         )
-        count = y.shape[-1]
         value = xp.sum(xp.log(total), axis=-1) / count - math.log(symbols.shape[0])
         # The mean slope of E[s | y] is the mean posterior variance over the noise's.
         estimate = posterior[..., 2:, :]

@@ -3,10 +3,14 @@
 Outputs y have their samples along the last axis, and each row is measured alone.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from manifoldkit.arrays import Array, is_complex, namespace
+from manifoldkit.arrays import Array, epsilon, is_complex, namespace
+
+# The work on one block of samples stays in a processor's cache.
+BLOCK_BYTES = 160_000
 
 
 class Contrast(NamedTuple):
@@ -23,6 +27,15 @@ class Contrast(NamedTuple):
     score: Array
     gain: float
     curvature: Array
+
+
+def sample_blocks(count: int, entries: int, model: Array) -> list[slice]:
+    """Cut `count` samples into blocks, for `entries` numbers like `model`'s a sample."""
+    size = entries * (4 if epsilon(model) > 1e-10 else 8) * (1 + is_complex(model))
+    on_cpu = "cpu" in str(model.device).lower()
+    width = max(512, BLOCK_BYTES // max(size, 1)) if on_cpu else count
+    width = math.ceil(count / max(1, round(count / width)))
+    return [slice(i, min(i + width, count)) for i in range(0, count, width)]
 
 
 def conjugate(y: Array) -> Array:

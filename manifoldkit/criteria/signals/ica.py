@@ -41,8 +41,6 @@ from manifoldkit.manifolds.stiefel import Frames
 NOISE = {"gauss": 0.01, "kurtosis": 24.0}
 # With fewer samples for each channel, any data have outputs that look far from Gaussian.
 SAMPLES_PER_CHANNEL = 4
-# The outputs of one block of samples stay in a processor's cache.
-BLOCK_BYTES = 160_000
 SHARPENING_STEPS = 12
 
 
@@ -126,9 +124,7 @@ class NonGaussianity(Whitened):
         if self.white.shape[-1] < 3 * count:
             return self
         xp, white = namespace(self.white), self.white
-        # Unlike an even stride, golden-ratio steps cannot lock on to a period.
-        places = np.sort(np.arange(count) * (5**0.5 - 1) / 2 % 1) * white.shape[-1]
-        rows = xp.asarray(places.astype(np.int64), device=white.device)
+        rows = xp.asarray(_spread_places(count, white.shape[-1]), device=white.device)
         white = xp.take(white, rows, axis=-1)
         power, axes = eigh(white @ conjugate(white).mT / count)
         white = from_spectrum(axes, (abs(power) + 1e-3) ** -0.5) @ white
@@ -304,13 +300,15 @@ class NonGaussianity(Whitened):
 
 
 def _blocks(count: int, x: Array) -> list[slice]:
-    """Cut `count` samples into blocks whose outputs, for the points `x`, fit a cache."""
-    outputs = math.prod(x.shape[:-2]) * x.shape[-1] * (2 if is_complex(x) else 1)
-    size = outputs * (4 if epsilon(x) > 1e-10 else 8)
-    on_cpu = "cpu" in str(x.device).lower()
-    width = max(512, BLOCK_BYTES // max(size, 1)) if on_cpu else count
-    width = math.ceil(count / max(1, round(count / width)))
-    return [slice(i, min(i + width, count)) for i in range(0, count, width)]
+    """Cut `count` samples into blocks that suit the outputs of the points `x`."""
+    return contrasts.sample_blocks(count, math.prod(x.shape[:-2]) * x.shape[-1], x)
+
+
+@lru_cache(maxsize=8)
+def _spread_places(count: int, total: int) -> np.ndarray:
+    """Pick samples in golden-ratio steps, which unlike a stride lock on to no period."""
+    shares = np.sort(np.arange(count) * (5**0.5 - 1) / 2 % 1)
+    return (shares * total).astype(np.int64)
 
 
 @lru_cache(maxsize=8)
