@@ -3,11 +3,11 @@
 import contextlib
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from pymanopt.manifolds import Elliptope
+from pymanopt import manifolds
 from pymanopt.manifolds.manifold import Manifold as PymanoptManifold
 from pymanopt.manifolds.manifold import RetrAsExpMixin
 
@@ -31,6 +31,17 @@ from manifoldkit.criteria.calling import blank, one_by_one, outside_domain, stac
 from manifoldkit.manifolds.base import Manifold
 
 _SHORT_ARC = 1e-5
+_IN_A_SUBSPACE = (
+    manifolds.Symmetric,
+    manifolds.SkewSymmetric,
+    manifolds.SphereSubspaceIntersection,
+    manifolds.SphereSubspaceComplementIntersection,
+)
+_DEFINITE = (
+    manifolds.SymmetricPositiveDefinite,
+    manifolds.HermitianPositiveDefinite,
+    manifolds.SpecialHermitianPositiveDefinite,
+)
 
 
 class ImportedManifold(Manifold):
@@ -54,7 +65,7 @@ class ImportedManifold(Manifold):
         self._project, self._transport = original.projection, original.transport
         if not self.ambient_tangents:
             self._project = original.to_tangent_space
-        if type(original) is Elliptope:
+        if type(original) is manifolds.Elliptope:
             # Its own projection changes tangents, which would ruin L-BFGS's memory.
             self._project = original.euclidean_to_riemannian_gradient
             self._transport = lambda x, y, v: self._project(y, v)
@@ -121,10 +132,7 @@ class ImportedManifold(Manifold):
         return self._each(self.original.retraction, self._point, [x], [v])
 
     def nearest_point(self, x: Array) -> Array:
-        def settle(x: Any) -> Any:
-            return self.original.retraction(x, self.original.zero_vector(x))
-
-        return self._each(settle, self._point, [x], [])
+        return self._each(partial(_settle, self.original), self._point, [x], [])
 
     def transport(self, x: Array, y: Array, v: Array) -> Array:
         with contextlib.suppress(NotImplementedError):
@@ -194,6 +202,22 @@ class ImportedManifold(Manifold):
             if not outside_domain(error):
                 raise
             return failed()
+
+
+def _settle(manifold: PymanoptManifold, x: Any) -> Any:
+    """Bring a start onto the manifold, for which Pymanopt has no operation."""
+    if isinstance(manifold, _IN_A_SUBSPACE):
+        x = manifold.projection(0 * x, x)
+    x = manifold.retraction(x, manifold.zero_vector(x))
+    if isinstance(manifold, _DEFINITE):
+        inside = np.linalg.eigvalsh(x) > 0
+    elif isinstance(manifold, manifolds.PoincareBall):
+        inside = np.linalg.norm(x, axis=-1) < 1
+    elif isinstance(manifold, manifolds.Positive):
+        inside = x > 0
+    else:
+        return x
+    return x if inside.all() else blank(x)
 
 
 def _shapes(point: Any) -> Any:

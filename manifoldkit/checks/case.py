@@ -11,7 +11,11 @@ from manifoldkit.arrays import (
     Tree,
     all_true,
     convert_like,
+    epsilon,
+    filled,
     finite,
+    ratio,
+    scale,
     select,
     tree_map,
 )
@@ -64,7 +68,12 @@ class Case:
         return gap(found, expected, floor, self.ndim)
 
     def tangent(self) -> Array:
-        return random_tangent(self.problem.manifold, self.point.x, self.rng)
+        manifold, (x, value, _, slope, *_) = self.problem.manifold, self.point
+        v = random_tangent(manifold, x, self.rng)
+        # Near the origin of a flat space, a step as long as x is lost in rounding.
+        length = manifold.norm(x, v)
+        lost = (length < 1) & (slope * length < epsilon(x) ** 0.4 * abs(value))
+        return select(lost, scale(ratio(filled(length, 1), length), v), v)
 
     def along(self, v: Array, t: float) -> Point:
         return self.problem.evaluate(self.problem.manifold.retract(self.point.x, t * v))

@@ -33,6 +33,7 @@ from manifoldkit.problem import Problem
 _BASIC, _FURTHER = Checklist(), Checklist()
 
 
+@np.errstate(all="ignore")
 def check_criterion(
     criterion: Criterion, manifold: Manifold, x: Any = None, *, rng: Seed = 0
 ) -> Report:

@@ -202,12 +202,14 @@ def _has_ambient_tangents(manifold: Manifold) -> bool:
 
 def _image(function: Function, name: str, x: Array, v: Array, *data: Array) -> Array:
     image = own_copy(function(x, v, *data), x, name)
-    if not isinstance(x, tuple) and image.shape != x.shape:
+    if isinstance(x, tuple):
+        return convert_like(image, x)
+    if image.shape != x.shape:
         raise ValueError(
             f"the {name} has the shape {tuple(image.shape)}, "
             f"but the point has the shape {tuple(x.shape)}"
         )
-    return image
+    return image if image.dtype == x.dtype else convert_like(image, x)
 
 
 def _no_value(x: Array, *_: Array) -> Array:

@@ -185,6 +185,31 @@ def test_geodesic_steps_work_with_pymanopts_exponential():
     assert_allclose(unfolded(result.x), target, atol=1e-4)
 
 
+def test_a_start_is_brought_into_the_subspace():
+    c = np.diag([1.0, 2, 3])
+    criterion = mk.from_functions(lambda x: x @ c @ x, lambda x: 2 * c @ x)
+    circle = from_pymanopt(theirs.SphereSubspaceIntersection(np.eye(3)[:, 1:]))
+    assert_allclose(mk.minimize(criterion, circle, [1, 1, 1]).value, 2)
+    criterion = mk.from_functions(lambda x: np.sum((x - c) ** 2), lambda x: 2 * (x - c))
+    symmetric = from_pymanopt(theirs.Symmetric(3))
+    assert_allclose(mk.minimize(criterion, symmetric, np.tri(3)).x, c, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "manifold",
+    [
+        theirs.Positive(2, 2),
+        theirs.PoincareBall(2, k=2),
+        theirs.SpecialHermitianPositiveDefinite(2),
+    ],
+    ids=str,
+)
+def test_a_start_outside_an_open_manifold_is_refused(manifold):
+    criterion = mk.from_functions(lambda x: np.sum(x).real, np.ones_like)
+    with pytest.raises(ValueError, match="no nearest point"):
+        mk.minimize(criterion, from_pymanopt(manifold), [[-2, 1], [1, -2]])
+
+
 def test_a_bad_start_spoils_no_other():
     problem, target = planted(theirs.Grassmann(4, 2), gram)
     criterion, manifold = from_pymanopt(problem, native=False)

@@ -102,6 +102,16 @@ def test_neither_an_offset_nor_an_optimum_raises_a_false_alarm(offset, x):
     assert mk.check_criterion(criterion, SPHERE, x).ok
 
 
+@pytest.mark.parametrize("size", [0, 1e-12, 1e-5])
+def test_a_point_near_the_origin_is_judged_rightly(size):
+    for factor in (1, 2):
+        criterion = mk.from_functions(
+            lambda x: np.exp(x).sum(), lambda x, k=factor: k * np.exp(x)
+        )
+        report = mk.check_criterion(criterion, mk.Euclidean(3), np.full(3, size))
+        assert report.ok if factor == 1 else "twice" in report.cause
+
+
 def test_values_that_drown_in_an_offset_confirm_nothing():
     criterion = mk.from_functions(lambda x: value(x) + 1e17, gradient)
     assert "cannot be confirmed" in mk.check_criterion(criterion, SPHERE).cause

@@ -239,6 +239,11 @@ def test_single_precision_data_give_a_single_precision_answer():
     assert_allclose(result.value, np.linalg.eigvalsh(matrices)[:, -1], rtol=1e-5)
 
 
+def test_functions_that_answer_in_double_keep_a_start_in_single():
+    criterion = make(value, gradient, preconditioner=lambda x, v: v / np.diag(C))
+    assert mk.minimize(criterion, SPHERE, np.ones(3, np.float32)).x.dtype == np.float32
+
+
 def test_it_pickles():
     criterion = make(np.sum, np.ones_like)
     twin = pickle.loads(pickle.dumps(criterion))
