@@ -3,9 +3,13 @@
 `maximize_quotient` with its defaults, beside the fastest of SciPy's L-BFGS-B and
 Pymanopt's conjugate gradients and trust regions. The peers get hand-written gradients
 and Hessians that share their work, and one random start. All stop at a gradient norm
-near 1e-6. Times are means for one problem. β is 2 and the matrices are complex unless
-the row says otherwise. "Behind" is the most by which our ln F falls short of the peer's.
+near 1e-6. Times are means for one problem, each the least of several runs in turns.
+β is 2 and the matrices are complex unless the row says otherwise. "Behind" is the most
+by which our ln F falls short of the peer's.
 """
+
+import time
+from functools import partial
 
 import numpy as np
 
@@ -20,49 +24,62 @@ from benchmarks.quotient_problems import (
 )
 
 
+def least_times(*contestants):
+    """Time lists of jobs in turns, so that all meet the same machine.
+
+    Returns, for each list, the sum of its jobs' least times, and their results.
+    """
+    least = [np.full(len(jobs), np.inf) for jobs in contestants]
+    started, rounds = time.process_time(), 0
+    while rounds < 2 or (rounds < 9 and time.process_time() - started < 4):
+        rounds, results = rounds + 1, []
+        for times, jobs in zip(least, contestants, strict=True):
+            seconds, found = zip(
+                *(best_time(job, repeats=1) for job in jobs), strict=True
+            )
+            np.minimum(times, seconds, out=times)
+            results.append(found)
+    return [(times.sum(), found) for times, found in zip(least, results, strict=True)]
+
+
 def fastest_peer(A, B, p, beta):
-    """Return the fastest peer's name, its time for one problem, and its maxima."""
-    shape = len(A), A.shape[-1], p
-    starts = gaussian(np.random.default_rng(1), *shape)
+    """Return the name and the jobs of the peer that wins a heat on a few problems."""
+    starts = gaussian(np.random.default_rng(1), len(A), A.shape[-1], p)
     starts = np.linalg.qr(starts if np.iscomplexobj(A) else starts.real)[0]
-    problems = list(
-        zip(A.astype(starts.dtype), B.astype(starts.dtype), starts, strict=True)
-    )
+    problems = list(zip(A, B, starts, strict=True))
+    jobs = {
+        name: [partial(peer, a, b, beta, x) for a, b, x in problems]
+        for name, peer in PEERS.items()
+    }
 
-    def race(name, count):
-        def solve():
-            return [PEERS[name](a, b, beta, x) for a, b, x in problems[:count]]
+    def heat(name):
+        return sum(
+            best_time(job, repeats=2)[0] for job in jobs[name][: 1 + len(A) // 10]
+        )
 
-        return best_time(solve, budget=1)
-
-    # A heat on a few problems picks the peer, which then runs them all.
-    name = min(PEERS, key=lambda name: race(name, max(1, len(A) // 10))[0])
-    seconds, values = race(name, len(A))
-    return name, seconds / len(A), np.array(values)
+    name = min(PEERS, key=heat)
+    return name, jobs[name]
 
 
-def row(job, solve, count, peer, target):
-    seconds, values = best_time(solve, budget=1.5)
-    name, peer_seconds, peer_values = peer
-    lead = np.asarray(values)[: len(peer_values)] - peer_values
+def row(job, ours, count, peer, target):
+    name, peer_jobs = peer
+    (seconds, results), (peer_seconds, maxima) = least_times(ours, peer_jobs)
+    lead = np.hstack([result.value for result in results])[: len(maxima)] - maxima
     note = f"behind {max(0, -lead.min()):.0e}"
     if ahead := np.sum(lead > 1e-3):
         note += f"; a higher maximum on {ahead} of {len(lead)}"
-    return Row(job, seconds / count, name, peer_seconds, target, note)
+    return Row(job, seconds / count, name, peer_seconds / len(maxima), target, note)
 
 
 def singly(job, A, B, p, beta=2, target=2, peer=None, solve=mk.maximize_quotient):
-    def solve_all():
-        return [solve(a, b, p, beta).value for a, b in zip(A, B, strict=True)]
-
-    return row(job, solve_all, len(A), peer or fastest_peer(A, B, p, beta), target)
+    ours = [partial(solve, a, b, p, beta) for a, b in zip(A, B, strict=True)]
+    return row(job, ours, len(A), peer or fastest_peer(A, B, p, beta), target)
 
 
 def at_once(job, A, B, peer, target):
-    def solve():
-        return mk.maximize_quotient(A, B, 5, n_jobs=1).value
-
-    return row(job, solve, len(A), peer, target)
+    return row(
+        job, [partial(mk.maximize_quotient, A, B, 5, n_jobs=1)], len(A), peer, target
+    )
 
 
 def from_parts(A, B, p, beta):

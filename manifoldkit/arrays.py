@@ -6,7 +6,7 @@ array or a nested tuple of trees; anything else in it belongs to the whole batch
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,16 +25,16 @@ class Components(tuple):
     __slots__ = ()
 
     def __add__(self, other: Any) -> "Components":
-        return Components(a + b for a, b in zip(self, other, strict=True))
+        return Components([a + b for a, b in zip(self, other, strict=True)])
 
     def __sub__(self, other: Any) -> "Components":
-        return Components(a - b for a, b in zip(self, other, strict=True))
+        return Components([a - b for a, b in zip(self, other, strict=True)])
 
     def __neg__(self) -> "Components":
-        return Components(-a for a in self)
+        return Components([-a for a in self])
 
     def __mul__(self, factor: Any) -> "Components":
-        return Components(factor * a for a in self)
+        return Components([factor * a for a in self])
 
     __rmul__ = __mul__
     # Makes NumPy scalars defer to __rmul__ instead of converting the tuple.
@@ -141,6 +141,16 @@ def filled(model: Array, value: float) -> Array:
     return namespace(model).full_like(model, value)
 
 
+def constant(values: tuple, model: Array) -> Array:
+    """Return nested numbers as an array like `model`. It is cached: never change it."""
+    return _constant(values, namespace(model), model.dtype, model.device)
+
+
+@lru_cache(maxsize=256)
+def _constant(values: tuple, xp: Any, dtype: Any, device: Any) -> Array:
+    return xp.asarray(values, dtype=dtype, device=device)
+
+
 def adjoint(x: Array) -> Array:
     """Return the conjugate transpose of each matrix."""
     return x.mT.conj() if type(x) is np.ndarray else namespace(x).conj(x.mT)
@@ -149,6 +159,8 @@ def adjoint(x: Array) -> Array:
 def real_inner(u: Array, v: Array, ndim: int = 2) -> Array:
     """Return Re tr(uᴴv), summed over the last `ndim` axes."""
     if u.ndim == ndim == v.ndim and type(u) is np.ndarray:
+        if ndim == 1 and u.dtype.kind == "f":
+            return u.dot(v).real
         # vdot would copy a matrix that is stored by columns.
         return (
             np.vdot(u.T, v.T).real if ndim > 1 and u.flags.fnc else np.vdot(u, v).real
@@ -181,6 +193,11 @@ def scale(factor: Array, v: Tree) -> Tree:
     if isinstance(factor, float) or factor.ndim == 0:
         return factor * v
     return spread(factor, v) * v
+
+
+def stretch(t: Array, v: Tree) -> Tree:
+    """Return `scale(t, v)`, but `v` itself for the usual single step of 1."""
+    return v if isinstance(t, float) and t == 1 else scale(t, v)
 
 
 def select(mask: Array, chosen: Tree, other: Tree) -> Tree:

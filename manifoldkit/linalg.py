@@ -2,7 +2,22 @@
 
 from collections.abc import Callable
 
-from manifoldkit.arrays import Array, Tree, adjoint, concatenate, namespace, tree_map
+import numpy as np
+
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    adjoint,
+    concatenate,
+    constant,
+    convert_like,
+    namespace,
+    tree_map,
+)
+
+# The kernels behind numpy.linalg give a failed member NaN and go on, where their
+# wrappers raise. They are not public, so without them NumPy is treated like the others.
+_KERNELS = getattr(np.linalg, "_umath_linalg", None)
 
 
 def isolated(factorise: Callable[[Array], Tree], matrices: Array) -> Tree:
@@ -30,29 +45,47 @@ def isolated(factorise: Callable[[Array], Tree], matrices: Array) -> Tree:
     return tree_map(lambda x: xp.reshape(x, (*batch, *x.shape[1:])), factors)
 
 
+@np.errstate(all="ignore")
+def _factorise(name: str, kernel_name: str, matrices: Array) -> Tree:
+    kernel = getattr(_KERNELS, kernel_name, None)
+    if kernel is None or type(matrices) is not np.ndarray:
+        function = getattr(namespace(matrices).linalg, name)
+        return isolated(lambda m: _plain(function(m)), matrices)
+    if matrices.dtype.char in "dD":
+        return kernel(matrices)
+    # Like numpy.linalg, work in double precision.
+    wide = matrices.astype(np.result_type(matrices, float))
+    return convert_like(kernel(wide), matrices)
+
+
+def _plain(factors: Tree) -> Tree:
+    return tuple(factors) if isinstance(factors, tuple) else factors
+
+
 def cholesky(matrices: Array) -> Array:
     """Return lower triangular L with LLᴴ = M, or NaN unless M is positive definite."""
-    return isolated(namespace(matrices).linalg.cholesky, matrices)
+    return _factorise("cholesky", "cholesky_lo", matrices)
 
 
 def inverse(matrices: Array) -> Array:
     """Return each inverse, or NaN where the matrix is singular."""
-    return isolated(namespace(matrices).linalg.inv, matrices)
+    return _factorise("inv", "inv", matrices)
 
 
 def eigh(matrices: Array) -> tuple[Array, Array]:
     """Return the ascending eigenvalues and the eigenvectors of Hermitian matrices."""
-    xp = namespace(matrices)
-    return isolated(lambda m: tuple(xp.linalg.eigh(m)), matrices)
+    return _factorise("eigh", "eigh_lo", matrices)
 
 
 def eigvalsh(matrices: Array) -> Array:
     """Return the ascending eigenvalues of Hermitian matrices."""
-    return isolated(namespace(matrices).linalg.eigvalsh, matrices)
+    return _factorise("eigvalsh", "eigvalsh_lo", matrices)
 
 
 def diagonal(matrices: Array) -> Array:
     """Return the real part of each diagonal."""
+    if type(matrices) is np.ndarray:
+        return matrices.diagonal(0, -2, -1).real
     xp = namespace(matrices)
     return xp.real(xp.linalg.diagonal(matrices))
 
@@ -60,7 +93,9 @@ def diagonal(matrices: Array) -> Array:
 def log_determinant(matrices: Array) -> Array:
     """Return ln det M, or NaN unless M is positive definite."""
     xp = namespace(matrices)
-    return 2 * xp.sum(xp.log(diagonal(cholesky(matrices))), axis=-1)
+    logs = xp.log(diagonal(cholesky(matrices)))
+    # A product sums short rows several times faster than `sum` does.
+    return logs @ constant((2.0,) * logs.shape[-1], logs)
 
 
 def hermitian_part(matrices: Array) -> Array:

@@ -102,6 +102,7 @@ class Loop(NamedTuple):
                 problem = problem.take(rows)
                 state = point, memory, index, running, rival, watch
                 point, memory, index, running, rival, watch = take(state, rows)
+            del progress  # It holds an old point, which may be large.
             previous = point.x, point.value
             point, memory, stalled = self.stepper.step(problem, point, memory)
             if not hasattr(stalled, "ndim"):

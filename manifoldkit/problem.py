@@ -166,8 +166,10 @@ class Problem(NamedTuple):
         return -value if self.maximize else value
 
     def _gradient_change(self, point: Point, v: Array) -> Array:
-        near = self.evaluate(self.manifold.retract(point.x, v), valued=False)
-        return self.manifold.transport(near.x, point.x, near.gradient) - point.gradient
+        y = self.manifold.retract(point.x, v)
+        del v  # A solve holds the most memory here.
+        gradient = self.evaluate(y, valued=False).gradient
+        return self.manifold.transport(y, point.x, gradient) - point.gradient
 
     def _conform_gradient(
         self, gradient: Any, x: Array, name: str = "gradient"

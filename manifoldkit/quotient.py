@@ -7,11 +7,7 @@ from manifoldkit.criteria.quotient import DeterminantQuotient
 from manifoldkit.manifolds import ComplexHypersphere, RealHypersphere
 from manifoldkit.result import Result
 from manifoldkit.solver import maximize
-from manifoldkit.steppers import LBFGS, RetractionStepper
 from manifoldkit.validators import check_count
-
-# The preconditioner leaves little to learn, so a longer memory saves no steps.
-_STEPPER = RetractionStepper(LBFGS(memory=2))
 
 
 def maximize_quotient(
@@ -49,4 +45,4 @@ def maximize_quotient(
     criterion = DeterminantQuotient(A, B, beta)
     sphere = ComplexHypersphere if criterion.is_complex else RealHypersphere
     manifold = sphere(criterion.A.shape[-1], p, p if alpha is None else alpha)
-    return maximize(criterion, manifold, **{"stepper": _STEPPER, **options})
+    return maximize(criterion, manifold, **options)

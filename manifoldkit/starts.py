@@ -109,10 +109,19 @@ def _challenge(loop: Loop, problem: Problem, outcome: Outcome, index: Array) -> 
     if further is None:
         return outcome
     rows, x = further
-    single, outcome = index.ndim == 0, outcome.as_batch()
-    index = take(index[None] if single else index, rows)
-    rival = take(outcome.value, rows)
-    runs = loop.run(problem.take(rows), x, index, filled(index, 0), rival)
+    single = index.ndim == 0
+    if single and rows.shape[0] == 1:
+        # Without a batch axis, each step costs about half.
+        x = tree_map(lambda a: a[0, ...], x)
+        runs = loop.run(problem, x, index, filled(index, 0), outcome.value).as_batch()
+        outcome = outcome.as_batch()
+    else:
+        outcome, index = (
+            outcome.as_batch(),
+            take(index[None] if single else index, rows),
+        )
+        rival = take(outcome.value, rows)
+        runs = loop.run(problem.take(rows), x, index, filled(index, 0), rival)
     owners = np.concatenate([np.arange(outcome.value.shape[0]), to_numpy(rows)])
     return _best(join([outcome, runs]), owners, single)
 

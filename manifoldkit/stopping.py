@@ -9,6 +9,7 @@ import attrs
 from manifoldkit import validators
 from manifoldkit.arrays import (
     Array,
+    any_true,
     filled,
     namespace,
     select,
@@ -58,7 +59,10 @@ class _Pair(StoppingRule):
     def reason(self, progress: Progress) -> Array:
         # The least code wins, so that convergence is reported whenever it holds.
         first, second = self.first.reason(progress), self.second.reason(progress)
-        preferred = (first <= second) | ~self.second.holds(progress)
+        second_holds = self.second.holds(progress)
+        if not any_true(second_holds):
+            return first
+        preferred = (first <= second) | ~second_holds
         return select(self.first.holds(progress) & preferred, first, second)
 
     def needs_values(self) -> bool:

@@ -5,7 +5,7 @@ import functools
 import operator
 from collections.abc import Iterable, Sequence
 
-from manifoldkit.arrays import Array, Tree, adjoint, namespace, real_inner
+from manifoldkit.arrays import Array, Tree, adjoint, constant, namespace, real_inner
 from manifoldkit.criteria.base import Criterion, Evaluation, Restriction
 from manifoldkit.linalg import inverse_and_log_determinant
 
@@ -35,12 +35,8 @@ class LogDeterminants(Criterion):
         products = self.products(x)
         grams = self.grams(x, products)
         inverses, logs = inverse_and_log_determinant(grams)
-        gradient = total(
-            product @ (2 * weight * inverses[..., k, :, :])
-            for k, (weight, product) in enumerate(
-                zip(self.weights, products, strict=True)
-            )
-        )
+        weighted = constant(tuple([((2.0 * w,),) for w in self.weights]), x) * inverses
+        gradient = total([kx @ weighted[..., k, :, :] for k, kx in enumerate(products)])
         return Evaluation(self._weigh(logs), gradient, (products, grams, inverses))
 
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
@@ -80,4 +76,4 @@ class LogDeterminants(Criterion):
         )
 
     def _weigh(self, terms: Array) -> Array:
-        return total(weight * terms[..., k] for k, weight in enumerate(self.weights))
+        return terms @ constant(tuple(self.weights), terms)

@@ -32,7 +32,7 @@ class Ledger:
 
     def search(self, line: Line, flatness: float, search: Callable[[], Array]) -> Array:
         """Return a step that slopes alone show to be flat enough, or else `search()`."""
-        problem, t = line.problem, line.initial_step
+        problem, t, self._last_step = line.problem, line.initial_step, None
         for _ in range(2):
             if not line.least_step < t <= self._trusted_length / line.speed:
                 break
@@ -48,7 +48,9 @@ class Ledger:
         value, slope = line(t)
         estimate = 0.5 * t * (line.slope + slope)
         if abs(value - line.value - estimate) <= PARABOLIC * abs(estimate):
-            self._trusted_length = max(self._trusted_length, t * line.speed)
+            # Over a long step, the match may be luck.
+            length = min(t * line.speed, 0.5 * problem.length)
+            self._trusted_length = max(self._trusted_length, length)
         elif abs(estimate) > line.noise:
             self._trusted_length = 0.0
         return t

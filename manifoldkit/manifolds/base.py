@@ -15,7 +15,7 @@ from manifoldkit.arrays import (
     convert_like,
     is_complex,
     real_inner,
-    scale,
+    stretch,
 )
 
 
@@ -95,7 +95,7 @@ class Manifold(abc.ABC):
 
         On an embedded manifold the velocity may have a normal part.
         """
-        y = self.retract(x, scale(t, v))
+        y = self.retract(x, stretch(t, v))
         return y, v if self.embedded else self.transport(x, y, v)
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:

@@ -5,10 +5,11 @@ from typing import ClassVar, NamedTuple
 import attrs
 
 from manifoldkit import validators
-from manifoldkit.arrays import Array, Tree, all_true, filled, scale, select
+from manifoldkit.arrays import Array, Tree, all_true, filled, scale, select, stretch
+from manifoldkit.criteria.base import Criterion
 from manifoldkit.problem import Point, Problem
 from manifoldkit.steppers.base import Direction, Move
-from manifoldkit.steppers.preconditioning import Preconditioner, refresh
+from manifoldkit.steppers.preconditioning import Preconditioner, refresh, retain
 
 
 class _Memory(NamedTuple):
@@ -23,11 +24,14 @@ class LBFGS(Direction):
     """Limited-memory BFGS, by the two-loop recursion.
 
     Attributes:
-        memory: The number of past steps from which the curvature is estimated.
+        memory: The number of past steps from which the curvature is estimated. By
+            default 4, or as many as the criterion's preconditioner leaves use for.
         preconditioned: Start from the criterion's preconditioner, if it offers one.
     """
 
-    memory: int = attrs.field(default=4, validator=validators.count())
+    memory: int | None = attrs.field(
+        default=None, validator=attrs.validators.optional(validators.count())
+    )
     preconditioned: bool = True
 
     unit_step: ClassVar[bool] = True
@@ -55,7 +59,9 @@ class LBFGS(Direction):
         for step, change, reciprocal in reversed(pairs):
             v += scale(weights.pop() - reciprocal * inner(x, change, v), step)
         # The oldest pair goes now, so that it takes no memory during the search.
-        kept = _Memory(pairs[: self.memory - 1], gain, preconditioner)
+        kept = _Memory(
+            pairs[: self._length(problem) - 1], gain, retain(problem, preconditioner)
+        )
         return problem.manifold.project(x, v), kept
 
     def learn(self, problem: Problem, move: Move, memory: Tree) -> Tree:
@@ -68,7 +74,7 @@ class LBFGS(Direction):
                 (manifold.transport(x, y, s), manifold.transport(x, y, c), reciprocal)
                 for s, c, reciprocal in pairs
             )
-        step, change = scale(move.t, move.velocity), move.end.gradient - gradient
+        step, change = stretch(move.t, move.velocity), move.end.gradient - gradient
         curvature = manifold.inner(y, step, change)
         convex, moved, zero = curvature > 0, move.t > 0, filled(curvature, 0)
         if not all_true(moved):
@@ -77,3 +83,7 @@ class LBFGS(Direction):
             gain = select(convex, curvature / manifold.inner(y, change, change), gain)
         pair = step, change, select(convex, 1 / curvature, zero)
         return _Memory((pair, *pairs), gain, preconditioner)
+
+    def _length(self, problem: Problem) -> int:
+        advised = problem.criterion if self.preconditioned else Criterion
+        return self.memory or advised.curvature_memory

@@ -26,6 +26,13 @@ def refresh(
     return Preconditioner(criterion.preconditioner(point.x, point.shared), 1)
 
 
+def retain(problem: Problem, used: Preconditioner | None) -> Preconditioner | None:
+    """Return what to keep for the next step: no arrays, if they will not serve again."""
+    if used is None or used.age < problem.criterion.preconditioner_lifetime:
+        return used
+    return Preconditioner(None, used.age)
+
+
 def precondition(
     problem: Problem, point: Point, v: Array, preconditioner: Preconditioner | None
 ) -> Array:

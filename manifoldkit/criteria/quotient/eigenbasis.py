@@ -24,8 +24,9 @@ from manifoldkit.arrays import (
 from manifoldkit.criteria.base import batched
 from manifoldkit.criteria.quotient import starts
 from manifoldkit.criteria.quotient.formulas import BoundQuotient
+from manifoldkit.criteria.quotient.series import LARGE_FROM, InverseHessian
 from manifoldkit.criteria.quotient.spectra import Spectra
-from manifoldkit.linalg import eigh, orthonormal_basis
+from manifoldkit.linalg import orthonormal_basis
 from manifoldkit.manifolds.base import Manifold
 
 
@@ -41,7 +42,8 @@ class EigenbasisQuotient(BoundQuotient):
     rows: Array = batched(core_ndim=0)
     spectra: Spectra
 
-    preconditioner_lifetime: ClassVar[int] = 4
+    preconditioner_lifetime: ClassVar[int] = 2
+    curvature_memory: ClassVar[int] = 2
 
     @classmethod
     def build(cls, spectra: Spectra, p: int, **settings: Any) -> Self:
@@ -96,7 +98,7 @@ class EigenbasisQuotient(BoundQuotient):
         """Span the p directions with the largest ratios, which attain a tight bound."""
         directions = self.spectra.directions
         chosen = directions[..., : self.p] if maximize else directions[..., -self.p :]
-        x = self._place(manifold, chosen, maximize and self.beta > 1)
+        x = self._place(manifold, chosen, int(maximize and self.beta > 1))
         if maximize and all_true(
             self.spectra.ratios[..., self.p - 1] > 100 * self.spectra.ratio_error
         ):
@@ -113,59 +115,30 @@ class EigenbasisQuotient(BoundQuotient):
         slack = self._bound(0.0) - reached
         found = []
         if others := starts.reranked(self.spectra, self.beta, self.p, slack):
-            found.append((others[0], self._place(manifold, others[1])))
+            found.append(others)
         if tilted := starts.tilted(self.spectra, self.beta, x, slack):
             rows, y = tilted[0], self._place(manifold, tilted[1])
-            # A start this far below the bound only climbs back to the same maximum.
-            floor = take(reached - slack - 2 / min(self.beta - 1, 1) ** 0.5, rows)
+            # A start this far below only climbs back to the same maximum.
+            floor = take(reached - slack / 4 - 1.4 / min(self.beta - 1, 1) ** 0.5, rows)
             promising = self.take(rows).evaluate_log(y).value > floor
             if any_true(promising):
                 found.append(take((rows, y), rows_where(promising)))
-        return concatenate(found) if found else None
+        if not found:
+            return None
+        rows, columns = concatenate(found)
+        return rows, self.take(rows)._place(manifold, columns, rounds=2)
 
-    def _place(
-        self, manifold: Manifold, columns: Array, sharpen: bool = False
-    ) -> Array:
+    def _place(self, manifold: Manifold, columns: Array, rounds: int = 0) -> Array:
+        """Return a point with the span of `columns`, after `rounds` of sharpening."""
         x = orthonormal_basis(columns)
-        if sharpen:
+        for _ in range(rounds * (1 if x.shape[-2] < LARGE_FROM else 2)):
             x = starts.sharpened(self.a, self.b, self.beta, x)
         x = math.sqrt(self.width) * x
         return x if manifold.great_circles else manifold.nearest_point(x)
 
-    def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
-        """Prepare to invert the Hessian's main terms, 2(D⁻¹ − T).
-
-        With xᴴAx = V diag(w) Vᴴ and the columns turned by V, D is the entrywise factor
-        1/(aᵢ/wⱼ + β − 1). T maps v to βSv(xᴴBx)⁻¹, where S is B less its part along x.
-        """
-        xp = namespace(x)
-        (_, bx), grams, inverses = shared or self.evaluate_log(x).shared
-        w, turn = eigh(grams[..., 0, :, :])
-        back, b_inverse = adjoint(turn), inverses[..., 1, :, :]
-        curvatures = (
-            xp.real(self.a) / abs(w[..., None, :]) + (self.beta - 1) / self.width
-        )
-        along = bx @ b_inverse
-        # The second term is 0 but for the inverse's rounding, which T would magnify.
-        error = bx - along @ grams[..., 1, :, :]
-        remainder = self.b - along @ adjoint(bx) - error @ adjoint(along)
-        # Stretching T makes up for the terms at which the series is cut.
-        weights = back @ b_inverse @ turn * (self.beta * (1 + 1 / self._terms))
-        factors = xp.astype(1 / curvatures, x.dtype)
-        return turn, 0.5 * back, factors, remainder, weights
-
-    def precondition_across(self, v: Array, preconditioner: Tree) -> Array:
-        """Apply the first terms of the series D + DTD + DTDTD + … to `v`."""
-        turn, back, factors, remainder, weights = preconditioner
-        first = image = factors * (v @ turn)
-        for _ in range(self._terms):
-            image = first + factors * (remainder @ image @ weights)
-        return image @ back
-
-    @property
-    def _terms(self) -> int:
-        # Larger problems have closer eigenvalues, and repay a longer series.
-        return 2 if self.b.shape[-1] < 24 else 4
+    def preconditioner(self, x: Array, shared: Tree = None) -> InverseHessian:
+        shared = shared or self.evaluate_log(x).shared
+        return InverseHessian.at(x, shared, self.a, self.b, self.beta, self.width)
 
 
 def _leeway(spectra: Spectra, p: int, beta: float) -> Array:

@@ -1,6 +1,5 @@
 """The quotient's value and derivatives, however A and B are stored."""
 
-import abc
 import math
 from typing import Any
 
@@ -124,15 +123,12 @@ class BoundQuotient(QuotientFormulas):
             return x
         return select(sound, x, manifold.nearest_point(x + 0.1 * nudge))
 
-    @abc.abstractmethod
-    def precondition_across(self, v: Array, preconditioner: Tree) -> Array:
-        """Apply the inverse Hessian, roughly, to a `v` orthogonal to x's columns."""
-
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
+        """Precondition `v`; `preconditioner.apply` takes its part orthogonal to x."""
         left = adjoint(x) if self.width == 1 else adjoint(x) / self.width
         inside = left @ v
-        image = self.precondition_across(v - x @ inside, preconditioner)
-        # Along x's own columns the curvature is 2(β − 1)/width, and at β = 1 none.
+        image = preconditioner.apply(v - x @ inside)
+        # Along x's own columns the curvature is 4(β − 1)/width, and at β = 1 none.
         along = 0.25 * self.width / (self.beta - 1) if self.beta > 1 else 0.0
-        image = image + x @ (along * inside - left @ image)
+        image += x @ (along * inside - left @ image)
         return image if self.log else scale(1 / self.value(x), image)

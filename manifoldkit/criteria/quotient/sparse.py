@@ -50,8 +50,16 @@ class SparsePair(NamedTuple):
 class _Factors:
     """One preconditioner for all the starts of a batch, so it is not a sliced tuple."""
 
+    band: Band
     turn: np.ndarray
     columns: list[np.ndarray | None]
+
+    def apply(self, v: np.ndarray) -> np.ndarray:
+        image = v @ self.turn
+        for j, factor in enumerate(self.columns):
+            if factor is not None:
+                image[..., j] = self.band.solve(factor, image[..., j].T).T
+        return image @ (0.5 * adjoint(self.turn))
 
 
 @attrs.frozen(eq=False, kw_only=True, slots=False)
@@ -141,14 +149,7 @@ class SparseQuotient(BoundQuotient):
             shifts = least * 3.0 ** np.arange(40)
             factors = (band.cholesky(hessian, level + shift) for shift in shifts)
             columns.append(next((f for f in factors if f is not None), None))
-        return _Factors(turn, columns)
-
-    def precondition_across(self, v: Array, preconditioner: Tree) -> Array:
-        image = v @ preconditioner.turn
-        for j, factor in enumerate(preconditioner.columns):
-            if factor is not None:
-                image[..., j] = self._band.solve(factor, image[..., j].T).T
-        return image @ (0.5 * adjoint(preconditioner.turn))
+        return _Factors(band, turn, columns)
 
     @property
     def _band(self) -> Band:

@@ -21,18 +21,27 @@ SWAPS = 5
 
 
 def sharpened(a: Array, b: Array, beta: float, x: Array) -> Array:
-    """Improve orthonormal columns by two steps of inverse iteration.
+    """Improve orthonormal columns by three steps of inverse iteration.
 
     They solve βBx(xᴴBx)⁻¹ = Ax(xᴴAx)⁻¹ + (β − 1)x for the x on the right. That damps
     the parts along A's large eigenvalues, at a fraction of a solver step's cost.
     """
+    xp = namespace(x)
     w, turn = eigh(adjoint(x) @ (a * x))
-    x = x @ turn
-    factors = beta / (a / w[..., None, :] + (beta - 1))
+    x, w, a = x @ turn, w[..., None, :], xp.real(a)
+    x = beta / (a / w + (beta - 1)) * _pull(b, x)
     for _ in range(2):
-        bx = b @ x
-        x = factors * (bx @ inverse(adjoint(x) @ bx))
+        # The columns stay nearly orthogonal, so the diagonals stand for the Gram matrices.
+        power = xp.real(x * xp.conj(x))
+        w, norms = a.mT @ power, xp.sum(power, axis=-2, keepdims=True)
+        # Going half as far again makes up for the iteration's caution.
+        x = 1.5 * beta / (a / w + (beta - 1) / norms) * _pull(b, x) - 0.5 * x
     return orthonormal_basis(x)
+
+
+def _pull(b: Array, x: Array) -> Array:
+    bx = b @ x
+    return bx @ inverse(adjoint(x) @ bx)
 
 
 def tilted(
@@ -68,7 +77,8 @@ def reranked(
     defects = xp.log(xp.sum(spectra.a[..., None] * power, axis=-2))
     defects = defects + (beta - 1) * xp.log(xp.sum(power, axis=-2))
     worst = xp.max(defects, axis=-1)
-    doubtful = close & (worst > 0.65) & (cheapest < 0.65 * worst)
+    usual = 0.65 * (ratios.shape[-1] / 8) ** 0.3
+    doubtful = close & (worst > usual) & (cheapest < 0.65 * worst)
     doubtful = doubtful & (xp.sum(defects[..., :p], axis=-1) > 2.1 * slack)
     if not any_true(doubtful):
         return None
