@@ -242,9 +242,12 @@ def any_true(mask: Array) -> bool:
 
 def tree_map(function: Callable[..., Array], tree: Tree, *others: Tree) -> Tree:
     """Apply `function` to the matching arrays of trees, and keep all other leaves."""
+    if type(tree) is np.ndarray:
+        return function(tree, *others)
     if isinstance(tree, tuple):
         parts = [tree_map(function, *row) for row in zip(tree, *others, strict=True)]
-        return getattr(type(tree), "_make", type(tree))(parts)
+        # Every kind of tuple, named or not, can be made this way.
+        return tuple.__new__(type(tree), parts)
     return function(tree, *others) if is_array(tree) else tree
 
 
@@ -257,17 +260,20 @@ def take(tree: Tree, rows: Array) -> Tree:
     """Return the problems of a flat batch at `rows`, an index array or a slice."""
     if isinstance(rows, slice):
         return tree_map(lambda x: x[rows, ...] if x.ndim else x, tree)
-    xp = namespace(rows)
-    return tree_map(lambda x: xp.take(x, rows, axis=0) if x.ndim else x, tree)
+    pick = np.ndarray.take if type(rows) is np.ndarray else namespace(rows).take
+    return tree_map(lambda x: pick(x, rows, axis=0) if x.ndim else x, tree)
 
 
-def put(tree: Tree, mask: Array, part: Tree) -> Tree:
-    """Return a copy of a flat batch with `part` in place of the masked problems."""
+def put(tree: Tree, mask: Array, part: Tree, owned: bool = False) -> Tree:
+    """Return a flat batch with `part` in place of the masked problems.
+
+    It is a copy, except for the vectors and matrices of a tree that is `owned`.
+    """
     xp = namespace(mask)
 
     def replace(x: Array, new: Array) -> Array:
         if x.ndim:
-            x = xp.asarray(x, copy=True)
+            x = x if owned and x.ndim > 1 else xp.asarray(x, copy=True)
             x[mask] = new
         return x
 

@@ -30,8 +30,8 @@ def plan(
     """Return the chunks of `count` problems of `entries` each, and how many workers."""
     on_host = model is None or namespace(model) is np
     on_cpu = on_host or "cpu" in str(getattr(model, "device", "cpu")).lower()
-    size = max(1, (CHUNK_ENTRIES if on_cpu else ACCELERATOR_CHUNK_ENTRIES) // entries)
-    chunks, workers = math.ceil(count / size), 1
+    budget = CHUNK_ENTRIES if on_cpu else ACCELERATOR_CHUNK_ENTRIES
+    chunks, workers = math.ceil(count / max(1, budget // entries)), 1
     # Other array libraries spread each operation over the cores themselves.
     if n_jobs is None:
         n_jobs = -1 if on_host and chunks >= 4 else 1
@@ -39,6 +39,10 @@ def plan(
         from joblib import effective_n_jobs
 
         workers = min(effective_n_jobs(n_jobs), count)
+        # Threads take turns at Python, so a few of them do better with larger chunks.
+        # Many share a fixed amount, so that memory does not grow with the cores.
+        share = min(2, max(4 / workers, 0.25)) if workers > 1 else 1
+        chunks = math.ceil(count / max(1, int(share * budget) // entries))
         chunks = min(workers * math.ceil(chunks / workers), count)
     edges = [count * i // chunks for i in range(chunks + 1)]
     return [slice(*pair) for pair in itertools.pairwise(edges)], workers

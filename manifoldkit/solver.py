@@ -166,7 +166,9 @@ def _solve_batch(
     if count == 0:
         return _empty_outcome(criterion.bind(manifold)[0], x0, loop.history)
     model = criterion.prototype if x0 is None else first_array(x0)
-    entries = starts * _entries(manifold.shape)
+    # Data are read but seldom copied, so they weigh less than a point's many vectors.
+    data = sum(math.prod(a.shape[1:]) for a, ndim in criterion.data() if a.ndim > ndim)
+    entries = starts * max(_entries(manifold.shape), data // 16)
     parts, workers = chunks.plan(count, entries, model, n_jobs)
     tasks = (
         (loop, criterion.take(rows), manifold, maximize, *take((x0, extra), rows), rows)

@@ -44,6 +44,8 @@ def check_part(name: str, value: Any, kind: type) -> None:
         found = type(value).__name__
         if isinstance(value, type):
             found = f"the class {value.__name__}; call it to make one"
+        elif type(value).__module__.startswith("pymanopt"):
+            found = f"Pymanopt's {found}; see manifoldkit.adapters.from_pymanopt"
         raise TypeError(f"{name} must be a {kind.__name__}, not {found}")
 
 

@@ -58,6 +58,7 @@ class Line:
         self._geodesic = geodesic
         self._step: Array = None
         self._trial: Tree = None
+        self._copied = False
 
     def __call__(self, t: Array) -> tuple[Array, Array]:
         """Return the value and the slope at `t`, of shape `batch` or `(*grid, *batch)`.
@@ -128,13 +129,15 @@ class Line:
         changed = None if self._step is None else t != self._step
         if changed is None or all_true(changed):
             self._trial = None  # Frees its memory for the next.
-            self._trial = self.trial(t)
+            self.keep(t, self.trial(t))
         elif any_true(changed):
             rows = rows_where(changed)
             part = self._evaluate(
                 self.problem.take(rows), *take((x, direction, t), rows)
             )
-            self._trial = put(self._trial, changed, part)
+            # A criterion's arrays may be its own, so the first change makes a copy.
+            self._trial = put(self._trial, changed, part, self._copied)
+            self._copied = True
         self._step = t
         return self._trial
 
@@ -144,7 +147,7 @@ class Line:
 
     def keep(self, t: Array, trial: tuple[Point, Array, Array]) -> None:
         """Make `trial` what `reach(t)` returns."""
-        self._step, self._trial = t, trial
+        self._step, self._trial, self._copied = t, trial, False
 
     def _evaluate(
         self,

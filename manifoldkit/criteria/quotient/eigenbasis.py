@@ -42,7 +42,7 @@ class EigenbasisQuotient(BoundQuotient):
     rows: Array = batched(core_ndim=0)
     spectra: Spectra
 
-    preconditioner_lifetime: ClassVar[int] = 2
+    preconditioner_lifetime: ClassVar[int] = 3
     curvature_memory: ClassVar[int] = 2
 
     @classmethod

@@ -51,7 +51,7 @@ def tilted(
 
     The first start favours A's small eigenvalues, and this one B's large ones.
     """
-    doubtful = slack > 0.85 * min(beta - 1, 1.5)
+    doubtful = slack > 1.1 * min(beta - 1, 1.4) ** 1.2
     if not any_true(doubtful):
         return None
     rows, (b, x) = _rows(doubtful, (spectra.b, x))
