@@ -137,7 +137,7 @@ def _lay_out(
         if batch:
             x0 = tree_map(lambda x: flatten_batch(x, x.ndim - len(own), batch), x0)
     flat = (math.prod(batch),) if batch else ()
-    draws_first = x0 is None and not (criterion.offers("start") and math.prod(batch))
+    draws_first = x0 is None and (0 in batch or not criterion.offers("start"))
     generator = np.random.default_rng(rng) if draws_first or starts > 1 else None
     if draws_first:
         x0 = manifold.random_point(generator, flat)

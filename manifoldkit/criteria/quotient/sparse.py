@@ -10,7 +10,7 @@ import numpy as np
 from manifoldkit.arrays import Array, Tree, adjoint, epsilon
 from manifoldkit.criteria.quotient.formulas import BoundQuotient
 from manifoldkit.criteria.quotient.spectra import ROUNDING, decompose
-from manifoldkit.linalg import orthonormal_basis
+from manifoldkit.linalg import hermitian_part, orthonormal_basis
 from manifoldkit.manifolds.base import Manifold, gaussian
 from manifoldkit.operators import Band, asymmetry, multiply
 from manifoldkit.status import Status
@@ -92,8 +92,8 @@ class SparseQuotient(BoundQuotient):
         )
         basis = orthonormal_basis(np.concatenate(blocks, axis=1))
         del blocks
-        small = [adjoint(basis) @ (m @ basis) for m in (self.pair.A, self.pair.B)]
-        spectra = decompose(*((m + adjoint(m)) / 2 for m in small), self.beta)
+        a, b = (hermitian_part(adjoint(basis) @ (m @ basis)) for m in self.pair[:2])
+        spectra = decompose(a, b, self.beta)
         if fault := int(spectra.faults_at(self.p)):
             raise ValueError(Status(fault).message)
         best = orthonormal_basis(spectra.basis @ spectra.directions[:, : self.p])

@@ -7,6 +7,7 @@ nearly every miss there, and few of the problems that have a single maximum.
 
 from manifoldkit.arrays import (
     Array,
+    Tree,
     adjoint,
     any_true,
     namespace,
@@ -91,7 +92,7 @@ def reranked(
     return xp.concat([rows] * len(starts)), xp.concat(starts)
 
 
-def _rows(mask: Array, tree: tuple) -> tuple[Array, tuple]:
+def _rows(mask: Array, tree: Tree) -> tuple[Array, Tree]:
     if mask.ndim == 0:
         mask, tree = tree_map(lambda x: x[None, ...], (mask, tree))
     rows = rows_where(mask)
