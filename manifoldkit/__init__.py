@@ -1,41 +1,11 @@
 """Riemannian optimisation built from parts: complex-valued, batched and fast."""
 
-from manifoldkit.applications.averaging import karcher_mean
-from manifoldkit.applications.components import (
-    Eigenpairs,
-    extreme_eigenpairs,
-    minor_components,
-    principal_components,
-)
-from manifoldkit.applications.deconvolution import (
-    Deconvolution,
-    deconvolve,
-    intersymbol_interference,
-)
-from manifoldkit.applications.ica import Separation, independent_components
-from manifoldkit.applications.packings import pack_lines, pack_points
-from manifoldkit.applications.retrieval import Projection, learn_projection
+from typing import TYPE_CHECKING
+
 from manifoldkit.arrays import real_inner
-from manifoldkit.checks import check_criterion, check_manifold
-from manifoldkit.criteria import (
-    Bussgang,
-    Coherence,
-    ConstantModulus,
-    Criterion,
-    DeterminantQuotient,
-    Evaluation,
-    ExplainedVariance,
-    KarcherVariance,
-    NonGaussianity,
-    RayleighQuotient,
-    RelativeUncertainty,
-    RetrievalLoss,
-    ShalviWeinstein,
-    ThomsonEnergy,
-    WeightedLogDeterminants,
-    batched,
-)
+from manifoldkit.criteria import Criterion, DeterminantQuotient, Evaluation, batched
 from manifoldkit.criteria.functions import from_functions
+from manifoldkit.lazy import on_first_use
 from manifoldkit.linesearch import (
     Backtracking,
     BarzilaiBorwein,
@@ -90,6 +60,50 @@ from manifoldkit.stopping import (
     StopWhen,
     ValueChange,
 )
+
+if TYPE_CHECKING:
+    from manifoldkit.applications.averaging import karcher_mean
+    from manifoldkit.applications.components import (
+        Eigenpairs,
+        extreme_eigenpairs,
+        minor_components,
+        principal_components,
+    )
+    from manifoldkit.applications.deconvolution import (
+        Deconvolution,
+        deconvolve,
+        intersymbol_interference,
+    )
+    from manifoldkit.applications.ica import Separation, independent_components
+    from manifoldkit.applications.packings import pack_lines, pack_points
+    from manifoldkit.applications.retrieval import Projection, learn_projection
+    from manifoldkit.checks import check_criterion, check_manifold
+    from manifoldkit.criteria import (
+        Bussgang,
+        Coherence,
+        ConstantModulus,
+        ExplainedVariance,
+        KarcherVariance,
+        NonGaussianity,
+        RayleighQuotient,
+        RelativeUncertainty,
+        RetrievalLoss,
+        ShalviWeinstein,
+        ThomsonEnergy,
+        WeightedLogDeterminants,
+    )
+else:
+    __getattr__ = on_first_use(
+        __name__,
+        "checks",
+        "criteria",
+        "applications.averaging",
+        "applications.components",
+        "applications.deconvolution",
+        "applications.ica",
+        "applications.packings",
+        "applications.retrieval",
+    )
 
 __all__ = [
     "LBFGS",
@@ -177,3 +191,7 @@ __all__ = [
     "principal_components",
     "real_inner",
 ]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
