@@ -8,10 +8,14 @@ from manifoldkit.arrays import (
     Array,
     Tree,
     adjoint,
+    all_true,
+    any_true,
     concatenate,
     constant,
     convert_like,
     namespace,
+    put,
+    real_inner,
     tree_map,
 )
 
@@ -103,9 +107,27 @@ def hermitian_part(matrices: Array) -> Array:
     return (matrices + adjoint(matrices)) * 0.5
 
 
-def orthonormal_basis(matrices: Array) -> Array:
-    """Return orthonormal columns with the same span as the given ones."""
-    return namespace(matrices).linalg.qr(matrices)[0]
+def orthonormal_basis(matrices: Array, skewed: Array | None = None) -> Array:
+    """Return Q of QR, with R's diagonal non-negative.
+
+    Cholesky's way is the quicker, on a GPU by far, but it loses digits on `skewed`
+    columns, which get Householder's. By default they are found from their Gram matrix.
+    """
+    xp, q = namespace(matrices), None
+    if skewed is None or not all_true(skewed):
+        gram = adjoint(matrices) @ matrices
+        unmixing = adjoint(inverse(cholesky(gram)))
+        with np.errstate(all="ignore"):
+            q = matrices @ unmixing
+        if skewed is None:
+            condition = real_inner(unmixing, diagonal(gram)[..., None] * unmixing)
+            skewed = ~(condition < 50 * gram.shape[-1])
+        if not any_true(skewed):
+            return q
+    everywhere = all_true(skewed)
+    reflected, r = xp.linalg.qr(matrices if everywhere else matrices[skewed])
+    reflected = xp.where(diagonal(r)[..., None, :] < 0, -reflected, reflected)
+    return reflected if everywhere else put(q, skewed, reflected, owned=True)
 
 
 def identity_like(matrices: Array) -> Array:

@@ -73,15 +73,7 @@ def q_factor(stepped: Array) -> Array:
     """Return Q of QR, with R's diagonal positive, for a frame plus a tangent."""
     # Cholesky's way is the quicker, but it loses the digits of 1 + ‖step‖².
     far = real_inner(stepped, stepped) > stepped.shape[-1] + 16
-    reflected = None
-    if any_true(far):
-        xp = namespace(stepped)
-        q, r = xp.linalg.qr(stepped)
-        reflected = q * xp.sign(linalg.diagonal(r))[..., None, :]
-        if all_true(far):
-            return reflected
-    q = stepped @ adjoint(linalg.inverse(linalg.cholesky(adjoint(stepped) @ stepped)))
-    return q if reflected is None else select(far, reflected, q)
+    return linalg.orthonormal_basis(stepped, far)
 
 
 def skew_exp(skew: Array) -> Array:
