@@ -19,7 +19,7 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(AREAS)
 
 docs: $(VENV)/.has-docs
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict --clean
 
 # Pymanopt's own tests, from its source archive, with our manifolds in place of its own.
 SUITE := build/pymanopt-2.2.1/tests

@@ -103,7 +103,7 @@ class RayleighQuotient(SubspaceCriterion):
     of the p smallest. It depends only on the span, so it suits a hypersphere, a Grassmann
     manifold or a Stiefel manifold.
 
-    Args:
+    Attributes:
         matrix: Hermitian A of shape `(..., n, n)`, a sparse matrix or a `LinearOperator`.
         metric: Positive definite B, likewise; by default I.
     """

@@ -30,7 +30,7 @@ class ExplainedVariance(Pencil):
     themselves: the larger a column's entry, the nearer its eigenvalue is to the end of
     the spectrum. Where xᴴx = I, they span the principal or the minor subspace.
 
-    Args:
+    Attributes:
         matrix: Hermitian A of shape `(..., n, n)`, a sparse matrix or a `LinearOperator`.
     """
 
