@@ -19,6 +19,8 @@ plugins:
             # Signatures that attrs writes exist only at run time.
             force_inspection: true
             merge_init_into_class: true
+            filters: ["!^_"]
+            show_bases: false
             heading_level: 3
             members_order: source
             separate_signature: true
