@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from manifoldkit.inputs import number_array
+
 Array: TypeAlias = Any
 Tree: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
@@ -87,15 +89,10 @@ def as_floating(x: Any, name: str) -> Array:
 
     Raises:
         TypeError: `x` does not hold numbers. The message calls it `name`.
-        ValueError: `x` is ragged.
+        ValueError: `x` is ragged, or has masked entries.
     """
     if not is_array(x) or isinstance(x, np.ndarray | np.generic):
-        try:
-            x = np.asarray(x.toarray() if hasattr(x, "toarray") else x)
-        except ValueError as error:
-            raise ValueError(f"{name} has rows of different lengths") from error
-        if x.dtype.kind not in "biufc":
-            raise TypeError(f"{name} must hold numbers, not {x.dtype}")
+        x = number_array(x, name)
     xp = namespace(x)
     if x.dtype in (xp.float64, xp.complex128, xp.float32, xp.complex64):
         return x

@@ -95,6 +95,8 @@ class Band(NamedTuple):
         bands = []
         for matrix in matrices:
             lower = sparse.tril(matrix[order][:, order], format="coo")
+            # Stored zeros are not in the pattern, and may lie outside the band.
+            lower.eliminate_zeros()
             bands.append(np.zeros((width(order), n), matrix.dtype))
             np.add.at(bands[-1], (lower.row - lower.col, lower.col), lower.data)
         return cls(order, tuple(bands))

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
 Validator: TypeAlias = Callable[[Any, Any, Any], None]
@@ -26,6 +26,13 @@ def check_number(
         lower = f"at least {low}" if closed else f"above {low}"
         upper = "finite" if high == math.inf else f"below {high}"
         raise ValueError(f"{name} must be {lower} and {upper}, not {value}")
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    """Raise unless `value` is one of `choices`."""
+    if not isinstance(value, Hashable) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, not {value!r}")
 
 
 def count(least: int = 1) -> Validator:
