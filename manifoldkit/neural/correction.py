@@ -7,8 +7,9 @@ import attrs
 import numpy as np
 from scipy.sparse import csr_array
 
-from manifoldkit.neural.patterns import pieces
+from manifoldkit.inputs import number_array
 from manifoldkit.neural.recall import RecallInfo, iterate
+from manifoldkit.neural.rows import pieces
 
 RULES = ("greedy", "winner-take-all", "bit-flipping")
 TINY = 1e-300
@@ -33,7 +34,7 @@ def allowed_moves(probes: np.ndarray, low: int | None, state_range: Any) -> Move
     if probes.dtype.kind in "iu":
         bounds[:] = np.iinfo(probes.dtype).min, np.iinfo(probes.dtype).max
     if state_range is not None:
-        asked = np.asarray(state_range, float)
+        asked = number_array(state_range, "state_range")
         if asked.shape != (2,) or not asked[0] < asked[1]:
             raise ValueError(f"state_range must be (low, high), not {state_range}")
         if probes.dtype.kind != "f":

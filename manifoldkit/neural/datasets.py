@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from manifoldkit.neural.estimator import require_count
+from manifoldkit.validators import check_count
 
 
 def planted_constraints(n: int, m: int, degree: int = 4, rng: Any = None) -> np.ndarray:
@@ -13,7 +13,7 @@ def planted_constraints(n: int, m: int, degree: int = 4, rng: Any = None) -> np.
     The rows are about equally full, and no two of them share two columns.
     """
     for name, value in (("n", n), ("m", m), ("degree", degree)):
-        require_count(name, value)
+        check_count(name, value)
     rng = np.random.default_rng(rng)
     weights, met = np.zeros((m, n)), np.eye(m, dtype=bool)
     load = np.zeros(m)
@@ -43,16 +43,18 @@ def sparse_generator(k: int, n: int, degree: int = 3, rng: Any = None) -> np.nda
 
     Integer patterns are `u @ G`, for messages u of k small integers.
     """
-    for name, value in (("k", k), ("n", n), ("degree", degree)):
-        require_count(name, value)
+    check_count("degree", degree)
+    check_count("k", k, least=degree)
+    check_count("n", n)
     column = (np.arange(k) < degree).astype(int)
     return np.random.default_rng(rng).permuted(np.tile(column[:, None], n), axis=0)
 
 
 def error_patterns(count: int, n: int, errors: int, rng: Any = None) -> np.ndarray:
     """Return `count` rows of length n, each with `errors` entries ±1 and zeros."""
-    require_count("errors", errors, least=0)
-    require_count("n", n, least=errors)
+    check_count("count", count, least=0)
+    check_count("errors", errors, least=0)
+    check_count("n", n, least=errors)
     rng = np.random.default_rng(rng)
     signs = rng.choice([-1, 1], (count, n)) * (np.arange(n) < errors)
     return rng.permuted(signs, axis=1)

@@ -1,29 +1,14 @@
 """What the networks share with scikit-learn's estimators, without importing it."""
 
-from numbers import Integral
 from typing import Any, Self
 
 import attrs
-import numpy as np
+
+from manifoldkit.validators import check_choice
 
 
 class ConvergenceWarning(UserWarning):
     """A fit ended before it was done; the estimator's `converged_` is False."""
-
-
-def require_count(name: str, value: Any, least: int = 1) -> None:
-    """Raise unless `value` is an integer of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}")
-
-
-def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    """Raise unless `value` is one of `choices`."""
-    if np.ndim(value) or value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name} must be one of {listed}, not {value!r}")
 
 
 @attrs.define(eq=False, slots=False)
@@ -40,7 +25,7 @@ class Estimator:
     def set_params(self, **params: Any) -> Self:
         """Replace constructor arguments; they take effect at the next `fit`."""
         for name, value in params.items():
-            require_choice("a parameter", name, tuple(self.get_params()))
+            check_choice("a parameter", name, tuple(self.get_params()))
             setattr(self, name, value)
         return self
 

@@ -6,16 +6,13 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from manifoldkit.neural.estimator import (
-    Estimator,
-    require_choice,
-    require_count,
-)
+from manifoldkit.neural.estimator import Estimator
 from manifoldkit.neural.hebbian_fields import OuterProducts
 from manifoldkit.neural.patterns import as_patterns, as_probes, binary_low
 from manifoldkit.neural.recall import iterate
 from manifoldkit.neural.symmetry import MAX_GROUP_ENTRIES, permutation_group
 from manifoldkit.neural.tensors import FORMS, MAX_WEIGHTS, contract, require_range
+from manifoldkit.validators import check_choice, check_count
 
 CENTERS = ("auto", "none", "weights", "probes", "both")
 # Past this order, leaving out repeated indices of centred patterns loses precision.
@@ -67,10 +64,10 @@ class HebbianMemory(Estimator):
 
     def fit(self, patterns: Any, y: Any = None) -> Self:
         """Store `patterns`, of shape `(samples, *pattern)` and coded 0/1 or ±1."""
-        require_count("order", self.order)
-        require_choice("center", self.center, CENTERS)
-        require_choice("self_connections", self.self_connections, (False, True))
-        require_choice("form", self.form, FORMS)
+        check_count("order", self.order)
+        check_choice("center", self.center, CENTERS)
+        check_choice("self_connections", self.self_connections, (False, True))
+        check_choice("form", self.form, FORMS)
         given = as_patterns("patterns", patterns)
         low = binary_low(given)
         if low is None:

@@ -13,7 +13,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from manifoldkit.neural.patterns import pieces
+from manifoldkit.neural.rows import pieces
 from manifoldkit.neural.tensors import (
     clear_repeated_indices,
     outer_sum,

@@ -1,7 +1,6 @@
 """A memory of every pattern that obeys a set of sparse linear constraints."""
 
 import warnings
-from numbers import Real
 from typing import Any, Self
 
 import attrs
@@ -10,12 +9,7 @@ import scipy.linalg
 
 from manifoldkit.neural.basis import readable, sparsest_basis
 from manifoldkit.neural.correction import RULES, Corrector, Prior, allowed_moves
-from manifoldkit.neural.estimator import (
-    ConvergenceWarning,
-    Estimator,
-    require_choice,
-    require_count,
-)
+from manifoldkit.neural.estimator import ConvergenceWarning, Estimator
 from manifoldkit.neural.online import learn_online
 from manifoldkit.neural.patterns import (
     as_numbers,
@@ -27,6 +21,7 @@ from manifoldkit.neural.patterns import (
 from manifoldkit.neural.search import search_rows
 from manifoldkit.neural.subspace import Subspace
 from manifoldkit.neural.tensors import require_range
+from manifoldkit.validators import check_choice, check_count, check_number
 
 MAX_COORDINATES = 5_000
 
@@ -104,18 +99,18 @@ class ConstraintNetwork(Estimator):
         Raises:
             ValueError: The patterns leave no null space.
         """
-        require_choice("learning", self.learning, ("search", "online"))
-        require_choice("start", self.start, ("hebbian", "random"))
-        require_count("max_rounds", self.max_rounds)
-        tol = self.tol
-        if tol is not None and not (isinstance(tol, Real) and 0 < float(tol) < 1):
-            raise ValueError(f"tol must be None or between 0 and 1, not {tol!r}")
+        check_choice("learning", self.learning, ("search", "online"))
+        check_choice("start", self.start, ("hebbian", "random"))
+        check_count("max_rounds", self.max_rounds)
+        if self.tol is not None:
+            check_number("tol", self.tol, high=1)
         given = as_patterns("patterns", patterns)
         x = given.reshape(len(given), -1).astype(float)
         _require_size(x.shape[1])
         require_range("patterns", x, 1)
         origin = x.mean(axis=0) * bool(self.fit_offsets)
-        subspace = Subspace.of(x - origin, precision(given) * np.linalg.norm(x), tol)
+        error = precision(given) * scipy.linalg.norm(x.ravel())
+        subspace = Subspace.of(x - origin, error, self.tol)
         _check_rank(subspace, x - origin, bool(self.fit_offsets))
 
         weights = self._learn(subspace, x - origin)
@@ -155,7 +150,7 @@ class ConstraintNetwork(Estimator):
             return_info: Also return a `RecallInfo`, which says which probes settled.
         """
         self._require_fit()
-        require_choice("rule", rule, ("auto", *RULES))
+        check_choice("rule", rule, ("auto", *RULES))
         given, batch = as_probes("probes", probes, self._shape)
         limit = max(100, given.shape[1]) if max_iterations is None else max_iterations
         rules = RULES[:2] if rule == "auto" else (rule,)

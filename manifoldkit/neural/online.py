@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from manifoldkit.neural.estimator import require_count
-from manifoldkit.neural.patterns import as_patterns, unit_rows
+from manifoldkit.neural.patterns import as_patterns
+from manifoldkit.neural.rows import unit_rows
+from manifoldkit.validators import check_count
 
 
 def learn_online(
@@ -17,11 +18,12 @@ def learn_online(
     the step w ← w − 0.5 [y (x − y w) + 0.02 w 1(|w| ≤ θ)] and is normalised. Rows may
     repeat. `ConstraintNetwork(learning="online")` makes them exact and independent.
     """
-    require_count("starts", starts)
-    require_count("epochs", epochs)
+    check_count("starts", starts)
+    check_count("epochs", epochs)
     given = as_patterns("patterns", patterns)
     x = given.reshape(len(given), -1).astype(float)
-    x = unit_rows(x[x.any(axis=1)]).astype(np.float32)
+    x = x[x.any(axis=1)]
+    x = unit_rows(x / abs(x).max(axis=1, keepdims=True)).astype(np.float32)
     rng = np.random.default_rng(rng)
     w = unit_rows(rng.normal(size=(starts, x.shape[1]))).astype(np.float32)
     for epoch in range(epochs):

@@ -1,30 +1,16 @@
-"""Read users' patterns into checked arrays, and cut work into pieces that fit."""
+"""Read users' patterns into checked arrays."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
-# Entries of one temporary array: few enough to stay in the processor's cache.
-PIECE = 2**17
-
-
-def as_array(name: str, values: Any) -> np.ndarray:
-    """Return `values` as a dense array, or raise if its rows differ in length."""
-    try:
-        return values.toarray() if issparse(values) else np.asarray(values)
-    except ValueError:
-        raise ValueError(f"{name} is ragged: its rows differ in length") from None
+from manifoldkit.inputs import number_array
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
     """Return `values` as a finite array of booleans, integers or floats."""
-    array = as_array(name, values)
-    if array.dtype == object:
-        # Data frames of mixed columns, and arrays of lists.
-        array = as_array(name, array.tolist())
-    if array.dtype.kind not in "biuf":
+    array = number_array(values, name)
+    if array.dtype.kind == "c":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         where = np.argwhere(~np.isfinite(array))[0].tolist()
@@ -68,17 +54,3 @@ def precision(values: np.ndarray) -> float:
     """Return the relative error of the entries, with room for sums made in float64."""
     rounded = values.dtype.kind == "f" and (values % 1).any()
     return max(float(np.finfo(values.dtype).eps) if rounded else 0, 1e-14)
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Return the rows scaled to length 1."""
-    return rows / np.sqrt(np.vecdot(rows, rows))[:, None]
-
-
-def pieces(count: int, width: int, least: int = 64) -> Iterator[slice]:
-    """Cut `count` rows, each needing `width` temporary entries, into slices.
-
-    A slice has at least `least` rows, since thinner matrix products are slow.
-    """
-    size = max(least, PIECE // max(width, 1))
-    return (slice(start, start + size) for start in range(0, count, size))

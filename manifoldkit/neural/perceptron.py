@@ -6,14 +6,9 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from manifoldkit.neural.estimator import (
-    ConvergenceWarning,
-    Estimator,
-    require_choice,
-    require_count,
-)
+from manifoldkit.inputs import dense_array
+from manifoldkit.neural.estimator import ConvergenceWarning, Estimator
 from manifoldkit.neural.patterns import (
-    as_array,
     as_numbers,
     as_patterns,
     as_probes,
@@ -30,6 +25,7 @@ from manifoldkit.neural.polynomials import (
 )
 from manifoldkit.neural.symmetry import permutation_group
 from manifoldkit.neural.tensors import FORMS, MAX_WEIGHTS, require_range
+from manifoldkit.validators import check_choice, check_count
 
 
 @attrs.define(eq=False, slots=False)
@@ -89,10 +85,10 @@ class HigherOrderPerceptron(Estimator):
         `y` holds one label for each sample, or has the shape `(samples, neurons)`
         and is coded 0/1 or ±1. Warns if `max_epochs` passes leave an error.
         """
-        require_count("order", self.order)
-        require_count("max_epochs", self.max_epochs)
-        require_choice("form", self.form, FORMS)
-        samples, labels = as_patterns("X", X), as_array("y", y)
+        check_count("order", self.order)
+        check_count("max_epochs", self.max_epochs)
+        check_choice("form", self.form, FORMS)
+        samples, labels = as_patterns("X", X), dense_array(y, "y")
         classes, targets = _read_labels(labels, len(samples))
         x = samples.reshape(len(samples), -1).astype(float)
         recoded = bool(self.recode and binary_low(x) == 0 and 0.25 <= x.mean() <= 0.75)
@@ -151,7 +147,7 @@ class HigherOrderPerceptron(Estimator):
 
     def score(self, X: Any, y: Any) -> float:
         """Return the share of samples whose labels are all predicted rightly."""
-        predicted, labels = self.predict(X), as_array("y", y)
+        predicted, labels = self.predict(X), dense_array(y, "y")
         if labels.shape != predicted.shape:
             raise ValueError(f"y has the shape {labels.shape}, not {predicted.shape}")
         right = (predicted == labels).reshape(-1, int(np.prod(self._label_shape)))

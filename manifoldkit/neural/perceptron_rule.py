@@ -43,8 +43,9 @@ def train(
             layer.add(x[rows][used], errors[used])
             totals[rows] += errors
             start, reach, erred = rows.stop, BLOCK, True
-        if not erred:
+        if not (erred or layer.recheck(totals)):
             return totals, epoch, 0
+    layer.recheck(totals)
     wrong = (layer.fields(slice(None)) > 0) != targets
     return totals, max_epochs, int(wrong.any(axis=1).sum())
 

@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from manifoldkit.neural.patterns import pieces
+from manifoldkit.neural.rows import pieces
 from manifoldkit.neural.tensors import contract, outer_sum, require_room
 
 
@@ -95,6 +95,16 @@ class PatternLayer:
     def add(self, patterns: np.ndarray, errors: np.ndarray) -> None:
         self.current += self.kernel.fields(patterns, errors, self.x)
 
+    def recheck(self, totals: np.ndarray) -> bool:
+        """Sum afresh the fields whose signs rounding may decide; tell if one changed."""
+        kernel, x = self.kernel, self.x
+        largest = len(kernel.group) * (1 + np.vecdot(x, x).max()) ** kernel.order
+        rounding = 1e-12 * largest * abs(totals).sum(axis=0)
+        rows, used = (abs(self.current) < rounding).any(axis=1), totals.any(axis=1)
+        before = self.current[rows] > 0
+        self.current[rows] = kernel.fields(x[used], totals[used], x[rows])
+        return bool((before != (self.current[rows] > 0)).any())
+
 
 class TensorLayer:
     """Keeps the weights current: cheap when weights are few."""
@@ -110,3 +120,7 @@ class TensorLayer:
         changes = self.kernel.tensors(patterns, errors)
         for tensor, change in zip(self.weights, changes, strict=True):
             tensor += change
+
+    def recheck(self, totals: np.ndarray) -> bool:
+        """Do nothing, as these fields are always summed afresh."""
+        return False

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifoldkit.neural.estimator import require_count
+from manifoldkit.validators import check_count
 
 # From the states of some probes, and their rows in the batch, to their next states
 # and whether the present ones are settled.
@@ -33,7 +33,7 @@ def iterate(
     update: Update, probes: np.ndarray, max_iterations: int
 ) -> tuple[np.ndarray, RecallInfo]:
     """Update each row until it settles, sticks, or swings between two states."""
-    require_count("max_iterations", max_iterations, least=0)
+    check_count("max_iterations", max_iterations, least=0)
     final, active = probes.copy(), np.arange(len(probes))
     settled, iterations = np.zeros(len(probes), bool), np.zeros(len(probes), int)
     before = states = probes

@@ -4,7 +4,7 @@ import numpy as np
 
 from manifoldkit.neural.basis import sparsest_basis
 from manifoldkit.neural.descent import descend
-from manifoldkit.neural.patterns import unit_rows
+from manifoldkit.neural.rows import unit_rows
 from manifoldkit.neural.subspace import Subspace
 
 

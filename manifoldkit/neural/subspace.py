@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 import scipy.linalg
 
-from manifoldkit.neural.patterns import pieces, unit_rows
+from manifoldkit.neural.rows import pieces, unit_rows
 
 
 @attrs.frozen(eq=False)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from manifoldkit.neural.patterns import as_array
+from manifoldkit.inputs import dense_array
+from manifoldkit.validators import check_count
 
 MAX_GROUP_ENTRIES = 20_000_000
 MAX_GROUP_SIZE = 100_000
@@ -19,6 +20,8 @@ def shifts(shape: int | tuple[int, ...]) -> np.ndarray:
     Returns:
         One row for each axis. Together they generate every cyclic shift.
     """
+    for size in np.ravel(shape):
+        check_count("each entry of shape", size)
     grid = np.arange(np.prod(shape)).reshape(shape)
     return np.stack([np.roll(grid, 1, axis).ravel() for axis in range(grid.ndim)])
 
@@ -57,7 +60,7 @@ def _permutations(invariance: Any, shape: tuple[int, ...]) -> np.ndarray:
         return np.empty((0, n), int)
     if isinstance(invariance, str) and invariance == "shifts":
         return shifts(shape)
-    given = np.atleast_2d(as_array("invariance", invariance))
+    given = np.atleast_2d(dense_array(invariance, "invariance"))
     if (
         given.dtype.kind not in "iu"
         or given.shape[1:] != (n,)

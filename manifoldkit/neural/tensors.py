@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from manifoldkit.neural.patterns import pieces
+from manifoldkit.neural.rows import pieces
 
 MAX_WEIGHTS = 2**27  # 1 GiB of float64
 FORMS = ("auto", "patterns", "tensors")

@@ -165,7 +165,7 @@ def test_every_single_error_that_can_be_told_apart_is_corrected(degree, rule):
 def test_any_generator_keeps_its_patterns_and_corrects_single_errors(seed):
     rng = np.random.default_rng(seed)
     n = int(rng.integers(3, 40))
-    generator = sparse_generator(int(rng.integers(1, n)), n, 3, rng)
+    generator = sparse_generator(k := int(rng.integers(1, n)), n, min(k, 3), rng)
     generator = generator * rng.uniform(0.5, 2, generator.shape) ** (seed % 2)
     train, x = rng.integers(5, size=(2, 4 * n, len(generator))) @ generator
     network = ConstraintNetwork(rng=seed).fit(train)
@@ -290,7 +290,7 @@ def test_too_few_patterns_are_pointed_out():
     [
         ({}, [[1, 0], [0, 1], [1, 1]], {}, "no null space"),
         ({}, [[1, np.nan]], {}, "patterns holds NaN"),
-        ({}, [[1, 1], [1]], {}, "patterns is ragged"),
+        ({}, [[1, 1], [1]], {}, "patterns has rows of different"),
         ({}, np.ones((2, 5_001)), {}, "past the limit"),
         ({"tol": 2}, [[1, 1]], {}, "tol must be"),
         ({"learning": "batch"}, [[1, 1]], {}, "learning must be one of"),
@@ -302,3 +302,10 @@ def test_too_few_patterns_are_pointed_out():
 def test_bad_input_is_named(settings, patterns, options, message):
     with pytest.raises(ValueError, match=message):
         ConstraintNetwork(**settings).fit(patterns).recall([1, 1], **options)
+
+
+def test_tiny_patterns_give_the_same_constraints():
+    x = np.random.default_rng(0).normal(size=(9, 2)) @ [[1, 0, 1], [0, 1, 1]]
+    found = ConstraintNetwork().fit(1e-200 * x).constraints_
+    assert_array_equal(found * found[0, 0], [[1, 1, -1]])
+    assert_allclose(learn_online(1e-200 * x, 2, 5), learn_online(x, 2, 5), atol=1e-5)

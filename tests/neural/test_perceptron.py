@@ -175,15 +175,15 @@ def test_scikit_learn_can_search_for_the_order():
     [
         ({}, [[1, np.nan], [0, 1]], [0, 1], r"X holds NaN .* \[0, 1\]"),
         ({}, [[1, 0], [0, 1]], [0, np.nan], "y holds NaN"),
-        ({}, [[1, 0], [1]], [0, 1], "X is ragged"),
+        ({}, [[1, 0], [1]], [0, 1], "X has rows of different"),
         ({}, [1, 0], [0, 1], "one row for each sample"),
         ({}, [[1j, 0]], [1], "real numbers"),
-        ({}, [[1, None]], [1], "real numbers"),
+        ({}, [[1, None]], [1], "hold numbers"),
         ({}, [[1, 0]], [0, 1], "X has 1 samples"),
         ({}, [[1], [2]], [0.5, 1], "class labels"),
         ({}, [[1], [2]], [[0, 1], [2, 1]], "coded 0/1 or ±1"),
         ({"order": 0}, [[1]], [1], "order must be at least 1"),
-        ({"order": 1.5}, [[1]], [1], "order must be an integer"),
+        ({"order": 1.5}, [[1]], [1], "order must be a whole number"),
         ({"order": 200}, [[9, 9]], [1], "overflows"),
         ({"form": "dual"}, [[1]], [1], "form must be one of"),
         ({"invariance": [0, 0]}, [[1, 2]], [1], "rows that permute"),
@@ -211,3 +211,15 @@ def test_misuse_after_construction_is_named():
         model.weights()
     with pytest.raises(ValueError, match=r"each training pattern had \(100,\)"):
         model.predict(np.eye(3))
+
+
+@pytest.mark.filterwarnings("ignore::manifoldkit.neural.ConvergenceWarning")
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("seed", range(4))
+def test_converged_means_right_on_every_sample_even_where_fields_are_rounded(
+    form, seed
+):
+    pixels, parity = 255 * (cube(4) > 0), cube(4).prod(axis=1)
+    neuron = HigherOrderPerceptron(4, form=form, max_epochs=200, rng=seed)
+    neuron.fit(pixels, parity)
+    assert neuron.converged_ == (neuron.score(pixels, parity) == 1)
