@@ -1,61 +1,15 @@
-"""Checks and conversions of what users pass in, and small array helpers."""
+"""The precision, size and scale of single NumPy arrays."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy.linalg
 from numpy.typing import NDArray
 
 from manifoldkit.manifolds import base
-from manifoldkit.validators import check_count
 
 Array = NDArray[Any]
-
-
-def numeric_array(value: Any, name: str, ndim: int) -> Array:
-    """Return `value` as an array of numbers with `ndim` axes."""
-    if scipy.sparse.issparse(value):
-        value = value.toarray()
-    if np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries, but all must be known")
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} has parts of different shapes") from error
-    if array.dtype.kind not in "biufc":
-        raise TypeError(f"{name} must hold numbers, not {array.dtype}")
-    if array.ndim != ndim:
-        raise ValueError(f"{name} must be {ndim}-dimensional; got shape {array.shape}")
-    return array
-
-
-def finite_array(value: Any, name: str, ndim: int) -> Array:
-    """Return `value` as a non-empty array of finite numbers with `ndim` axes."""
-    array = numeric_array(value, name, ndim)
-    if array.size == 0:
-        raise ValueError(f"{name} is empty: its shape is {array.shape}")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} contains NaN or infinity")
-    return array
-
-
-def whole_number(value: Any, name: str, most: float = np.inf) -> int:
-    """Return `value` as an integer from 1 to `most`."""
-    check_count(name, value)
-    if value > most:
-        raise ValueError(f"{name} must be at most {most}, not {value}")
-    return int(value)
-
-
-def real_number(value: Any, name: str, least: float, most: float) -> float:
-    """Return `value` as a float from `least` to `most`."""
-    if not isinstance(np.asarray(value)[()], Real):
-        raise TypeError(f"{name} must be a real number; got {value!r}")
-    if not least <= value <= most:
-        raise ValueError(f"{name} must be from {least:g} to {most:g}; got {value}")
-    return float(value)
 
 
 def in_double(dtype: Any) -> np.dtype:
@@ -76,8 +30,7 @@ def is_single(*dtypes: Any) -> bool:
 
 def magnitude(array: Array) -> float:
     """Return the Frobenius norm, without overflow or underflow in the squares."""
-    peak = float(np.abs(array).max(initial=0))
-    return peak * float(np.linalg.norm(array / peak)) if 0 < peak < np.inf else peak
+    return float(scipy.linalg.norm(array.ravel("K"), check_finite=False))
 
 
 def gaussian(rng: np.random.Generator, shape: tuple[int, ...], dtype: Any) -> Array:

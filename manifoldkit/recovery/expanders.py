@@ -10,15 +10,8 @@ import attrs
 import numpy as np
 import scipy.sparse
 
-from manifoldkit.recovery.arrays import (
-    Array,
-    finite_array,
-    gaussian,
-    in_double,
-    is_single,
-    real_number,
-    whole_number,
-)
+from manifoldkit.recovery.arrays import Array, gaussian, in_double, is_single
+from manifoldkit.recovery.inputs import finite_array, real_number, whole_number
 
 
 def measure(operators: Array, x: Array) -> Array:
@@ -38,7 +31,9 @@ def operator_stack(operators: Any) -> Array:
         return operators.operators
     if isinstance(operators, list | tuple):
         operators = [a.toarray() if scipy.sparse.issparse(a) else a for a in operators]
-    return finite_array(operators, "operators (d, m, n)", ndim=3)
+    operators = finite_array(operators, "operators (d, m, n)", ndim=3)
+    # Products of booleans or small integers would wrap around.
+    return operators if operators.dtype.kind in "fc" else operators.astype(float)
 
 
 class ExpansionReport(NamedTuple):

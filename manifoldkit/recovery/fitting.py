@@ -12,11 +12,12 @@ from manifoldkit.manifolds import (
     Manifold,
     RealHypersphere,
 )
+from manifoldkit.progress import Progress
 from manifoldkit.recovery.arrays import Array
 from manifoldkit.solver import Solver
 from manifoldkit.status import Status
 from manifoldkit.steppers import LBFGS, RetractionStepper
-from manifoldkit.stopping import GradientTolerance, MaxIterations, Progress, StopWhen
+from manifoldkit.stopping import GradientTolerance, MaxIterations, StopWhen
 
 _STEPPER = RetractionStepper(direction=LBFGS(memory=5))
 

@@ -20,10 +20,10 @@ from manifoldkit.recovery.arrays import (
     narrowed,
     rescaled,
     result_dtype,
-    whole_number,
 )
 from manifoldkit.recovery.expanders import operator_stack, square
 from manifoldkit.recovery.hermitian_fit import Fitter
+from manifoldkit.recovery.inputs import whole_number
 from manifoldkit.recovery.results import HermitianRecovery
 
 # Noise may leave Y this far from Hermitian. More shows a mistake.

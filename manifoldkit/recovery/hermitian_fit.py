@@ -11,15 +11,15 @@ import numpy as np
 
 from manifoldkit.arrays import Tree
 from manifoldkit.criteria import Criterion, Evaluation
+from manifoldkit.progress import Progress
 from manifoldkit.recovery.algebraic import (
     Estimate,
     Tolerances,
     by_magnitude,
     least_seen,
 )
-from manifoldkit.recovery.arrays import Array, gaussian, inner
+from manifoldkit.recovery.arrays import Array, gaussian, length
 from manifoldkit.recovery.fitting import fit_factors
-from manifoldkit.stopping import Progress
 
 _ATTEMPTS = 4
 # A column that fits only noise gains about four times the noise of each parameter.
@@ -166,7 +166,7 @@ class Fitter:
         negative = 0 if self.psd else round(rank * np.mean(leading < 0)) + 1
         signs = np.where(np.arange(rank + 2) < negative, -1.0, 1.0)
         x = gaussian(self.rng, (basis.shape[1], rank + 2), self.y.dtype)
-        x *= 0.1 / np.sqrt(inner(x, x))
+        x *= 0.1 / length(x)
         rough = self._descend(self.operators @ basis, x, signs, 1e-2, 150)
         vectors, values = rough.estimate.where(slice(rank))
         x = basis @ vectors * np.sqrt(np.abs(values))

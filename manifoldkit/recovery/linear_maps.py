@@ -10,16 +10,15 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator, lsqr
 
 from manifoldkit.recovery.arrays import (
     Array,
-    finite_array,
     gaussian,
     in_double,
     inner,
     is_single,
     length,
     magnitude,
-    numeric_array,
     result_dtype,
 )
+from manifoldkit.recovery.inputs import finite_array, numeric_array
 
 # A product with a matrix larger than this waits on memory, not on arithmetic.
 _CACHE_BYTES = 2**22

@@ -12,14 +12,8 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from manifoldkit.recovery.arrays import (
-    Array,
-    inner,
-    length,
-    magnitude,
-    real_number,
-    rescaled,
-)
+from manifoldkit.recovery.arrays import Array, inner, length, magnitude, rescaled
+from manifoldkit.recovery.inputs import real_number
 from manifoldkit.recovery.linear_maps import LinearMap
 from manifoldkit.recovery.subproblem import Subproblem
 

@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manifoldkit.recovery.arrays import Array, inner, length, narrowed, whole_number
+from manifoldkit.inputs import dense_array
+from manifoldkit.recovery.arrays import Array, inner, length, narrowed
 from manifoldkit.recovery.factored import FactoredFit
 from manifoldkit.recovery.fitting import fit_factors
+from manifoldkit.recovery.inputs import whole_number
 from manifoldkit.recovery.linear_maps import LinearMap, checked_problem
 from manifoldkit.recovery.measurements import MappedMatrix, Measurements
 from manifoldkit.recovery.multipliers import (
@@ -47,7 +49,7 @@ def minimize_nuclear_norm(
         The factors of X, which is `.certified` if both tolerances are met. The rank is
         found automatically.
     """
-    if np.shape(shape) != (2,):
+    if dense_array(shape, "shape").shape != (2,):
         raise ValueError(f"shape must be (rows, columns); got {shape!r}")
     rows, columns = (whole_number(size, "each entry of shape") for size in shape)
     linear_map, y, dtype, single = checked_problem(operator, y)

@@ -66,7 +66,7 @@ class LowRankRecovery(Recovery):
     def entries(self, rows: Any, columns: Any) -> Array:
         """Return `x[rows, columns]` for integer arrays, without forming `x`."""
         rows, columns = np.broadcast_arrays(rows, columns)
-        if rows.dtype.kind not in "iu" or columns.dtype.kind not in "iu":
+        if rows.size and not {rows.dtype.kind, columns.dtype.kind} <= {"i", "u"}:
             raise TypeError("rows and columns must be arrays of integers")
         scaled = self.left * self.values
         flat = product_entries(scaled, self.right, rows.ravel(), columns.ravel())

@@ -156,3 +156,7 @@ def test_far_too_few_entries_still_reach_the_optimum():
 
     assert result.certified
     assert result.value < norm(x, "nuc")
+
+
+def test_no_entries_may_be_asked_for():
+    assert complete_matrix([[1, np.nan]]).entries([], []).shape == (0,)

@@ -71,7 +71,7 @@ def test_the_chosen_size_is_the_least_and_recovers(n, rank, rng, error):
     ("call", "cause"),
     [
         (lambda: RankExpander(np.ones((3, 4))), "3-dimensional"),
-        (lambda: RankExpander([np.ones((2, 3)), np.ones((2, 4))]), "different shapes"),
+        (lambda: RankExpander([np.ones((2, 3)), np.ones((2, 4))]), "different lengths"),
         (lambda: RankExpander.gaussian(5, 0, 2), "m must be at least 1"),
         (lambda: RankExpander.sparse(5, 3, 2, 4), "nonzeros must be at most 3"),
         (lambda: RankExpander.gaussian(5, 3, 2)(np.eye(3)), r"shape \(5, 5\)"),
@@ -81,3 +81,9 @@ def test_the_chosen_size_is_the_least_and_recovers(n, rank, rng, error):
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize(("entry", "expected"), [(np.uint8(200), 80_000), (True, 2)])
+def test_small_integers_do_not_wrap_around(entry, expected):
+    operators = np.full((1, 1, 2), entry)
+    assert RankExpander(operators)(np.eye(2, dtype=operators.dtype)) == expected
