@@ -33,6 +33,14 @@ def block_diagonalize(
         raise ValueError(f"{transmit} antennas cannot keep {total} streams apart")
     loading = regularize * total / power * np.eye(total)
     beams = matched @ inverse(adjoint(matched) @ matched + loading)
+    if (
+        not regularize
+        and not abs(adjoint(matched) @ beams - np.eye(total)).max() < 1e-3
+    ):
+        raise ValueError(
+            "the users' modes are linearly dependent, so they cannot be kept apart: "
+            "set regularize=True"
+        )
     blocks = beams.reshape(*batch, transmit, -1, streams).swapaxes(-2, -3)
     beams = orthonormal_basis(blocks).swapaxes(-2, -3).reshape(matched.shape)
     return beams * (power / total) ** 0.5
@@ -71,7 +79,11 @@ def _checked(channels: Any, streams: int) -> np.ndarray:
     channels = as_channels(channels)
     check_count("streams", streams)
     stream_counts(streams, channels)
-    return to_numpy(channels).astype(complex, copy=False)
+    channels = to_numpy(channels).astype(complex, copy=False)
+    energy = real_inner(channels, channels, 3)
+    if not np.all((energy > 0) & (energy < np.inf)):
+        raise ValueError("each problem's channels must be finite, and not all zero")
+    return channels
 
 
 def _stack(blocks: np.ndarray) -> np.ndarray:

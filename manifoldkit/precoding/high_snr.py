@@ -14,12 +14,13 @@ from manifoldkit.arrays import (
     adjoint,
     as_floating,
     convert_like,
+    epsilon,
     is_complex,
     namespace,
 )
 from manifoldkit.criteria.base import common_batch
-from manifoldkit.linalg import identity_like, orthonormal_basis
-from manifoldkit.precoding.inputs import as_channels, user_weights
+from manifoldkit.linalg import identity_like, isolated, orthonormal_basis
+from manifoldkit.precoding.inputs import as_channels, normalized, user_weights
 from manifoldkit.validators import check_count
 
 
@@ -133,7 +134,19 @@ def _clear_of(channel: Array, others: list[Array]) -> Array:
     if others:
         xp = namespace(channel)
         batch = common_batch([tuple(g.shape[:-2]) for g in others], "filters")
-        columns = [xp.broadcast_to(g, (*batch, *g.shape[-2:])) for g in others]
-        taken = orthonormal_basis(xp.concat(columns, axis=-1))
+        columns = [
+            xp.broadcast_to(normalized(g), (*batch, *g.shape[-2:])) for g in others
+        ]
+        taken = _range(xp.concat(columns, axis=-1))
         channel = channel - channel @ taken @ adjoint(taken)
     return channel @ adjoint(channel)
+
+
+def _range(columns: Array) -> Array:
+    """Return an orthonormal basis of the span, and zeros for dependent columns."""
+    xp = namespace(columns)
+    basis, gains = isolated(
+        lambda g: tuple(xp.linalg.svd(g, full_matrices=False))[:2], columns
+    )
+    lacking = gains <= 4 * columns.shape[-2] * epsilon(gains)
+    return xp.where(lacking[..., None, :], xp.zeros_like(basis), basis)

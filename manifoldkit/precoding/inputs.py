@@ -12,6 +12,9 @@ from manifoldkit.arrays import (
     is_array,
     is_complex,
     namespace,
+    ratio,
+    real_inner,
+    scale,
     select,
     to_numpy,
 )
@@ -51,7 +54,11 @@ def stream_counts(streams: Any, channels: Array) -> tuple[int, ...]:
     users, receive, transmit = channels.shape[-3:]
     if is_array(streams):
         streams = to_numpy(streams).tolist()
-    counts = tuple(streams) if isinstance(streams, list | tuple) else (streams,) * users
+    counts = (
+        tuple(streams)
+        if isinstance(streams, list | tuple | range)
+        else (streams,) * users
+    )
     if len(counts) != users:
         raise ValueError(f"streams lists {len(counts)} users, but channels has {users}")
     for count in counts:
@@ -100,6 +107,12 @@ def peak_gain(channels: Array) -> Array:
     """Return the largest |entry| of each problem's channels."""
     xp = namespace(channels)
     return xp.max(xp.abs(channels), axis=(-3, -2, -1))
+
+
+def normalized(matrices: Array) -> Array:
+    """Return each matrix at unit norm, or 0 if it is 0."""
+    size = real_inner(matrices, matrices) ** 0.5
+    return scale(ratio(filled(size, 1), size), matrices)
 
 
 def _real_numbers(numbers: Any, name: str) -> np.ndarray:

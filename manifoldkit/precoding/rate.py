@@ -59,9 +59,8 @@ class Links(NamedTuple):
     @property
     def bits(self) -> Array:
         """The rates in bit/s/Hz, which rounding cannot make negative."""
-        return namespace(self.rates).where(self.rates < 0, 0.0, self.rates) / math.log(
-            2
-        )
+        nats = namespace(self.rates).where(self.rates < 0, 0.0, self.rates)
+        return nats / math.log(2)
 
 
 def ownership(counts: tuple[int, ...], model: Array) -> Array:

@@ -6,13 +6,11 @@ from typing import NamedTuple
 from manifoldkit.arrays import (
     Array,
     adjoint,
-    filled,
     namespace,
-    ratio,
     real_inner,
-    scale,
 )
 from manifoldkit.linalg import eigh
+from manifoldkit.precoding.inputs import normalized
 
 # The score of a user with nothing to gain, who still ranks above one with no stream left.
 _WORTHLESS = -1e300
@@ -96,7 +94,6 @@ def pick(array: Array, users: Array) -> Array:
 
 def _without(channels: Array, row: Array) -> Array:
     """Remove from each row of the channels its part along `row`."""
-    xp, size = namespace(row), real_inner(row, row) ** 0.5
-    row = scale(ratio(filled(size, 1), size), row)
+    xp, row = namespace(row), normalized(row)
     rows = xp.reshape(channels, (channels.shape[0], -1, channels.shape[-1]))
     return xp.reshape(rows - xp.vecdot(row, rows)[..., None] * row, channels.shape)

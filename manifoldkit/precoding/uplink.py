@@ -35,7 +35,7 @@ from manifoldkit.linalg import cholesky, diagonal, eigh, identity_like, inverse
 from manifoldkit.linesearch import Backtracking, Line
 from manifoldkit.manifolds import ComplexHypersphere
 from manifoldkit.manifolds.base import Manifold
-from manifoldkit.precoding.inputs import peak_gain
+from manifoldkit.precoding.inputs import normalized, peak_gain
 from manifoldkit.precoding.schedule import Schedule, pick, schedule
 from manifoldkit.solver import Solver
 from manifoldkit.steppers import LBFGS, RetractionStepper
@@ -171,9 +171,7 @@ class UplinkRate(Criterion):
         mix = xp.reshape(mix, (x.shape[0], users * width, x.shape[-2]))
         wanted = np.flatnonzero(np.arange(width) < np.array(counts)[:, None])
         mix = xp.take(mix, xp.asarray(wanted, device=x.device), axis=-2)
-        v = (mix @ (beams * self.weights[..., None] ** 0.5)).mT
-        size = real_inner(v, v) ** 0.5
-        return scale(ratio(filled(size, 1), size), v)
+        return normalized((mix @ (beams * self.weights[..., None] ** 0.5)).mT)
 
     def _powered(self, manifold: Manifold, directions: Array) -> Array:
         """Give unit directions powers in proportion to their weights."""

@@ -119,3 +119,19 @@ def test_a_user_with_more_antennas_than_the_base_gets_a_regular_quotient():
 def test_bad_input_is_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call(rayleigh(9, 3, 2, 4))
+
+
+@pytest.mark.parametrize("rank", [0, 1, 2])
+def test_the_other_user_blocks_only_the_directions_that_it_sees(rank):
+    own, other = rayleigh(0, 2, 5), 1e-9 * rayleigh(1, 2, rank) @ rayleigh(2, rank, 5)
+    clear = own @ null_space(other)
+    found = filter_quotient([own, other], np.eye(2)).B
+    assert_allclose(found, clear @ clear.conj().T, atol=1e-12)
+
+
+def test_a_bad_channel_spoils_only_its_own_quotient():
+    channels = rayleigh(0, 3, 2, 2, 5)
+    channels[1, 1, 0, 0], channels[2, 1, 0, 0] = np.nan, np.inf
+    found = filter_quotient(channels, np.eye(2)).B
+    assert np.isnan(found[1:]).all()
+    assert_allclose(found[0], filter_quotient(channels[0], np.eye(2)).B)

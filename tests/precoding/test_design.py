@@ -270,3 +270,12 @@ def test_wmmse_climbs_to_water_filling():
     gains = np.linalg.svd(channels[0], compute_uv=False) ** 2
     assert (np.diff(rates) > -1e-12).all()
     assert_allclose(rates[-1], water_filling(gains, 3).sum())
+
+
+def test_the_baselines_name_channels_that_they_cannot_serve():
+    one = rayleigh(0, 2, 5)
+    with pytest.raises(ValueError, match="linearly dependent"):
+        block_diagonalize([one, one], 1, 10)
+    for factor in (0, np.nan):
+        with pytest.raises(ValueError, match="finite, and not all zero"):
+            next(wmmse([factor * one] * 2, 1, 10))
