@@ -7,15 +7,23 @@ import numpy as np
 
 from manifoldkit.arrays import (
     Array,
+    any_true,
     as_floating,
     convert_like,
+    filled,
+    finite,
+    is_array,
+    is_complex,
     namespace,
+    scale,
     select,
 )
 from manifoldkit.criteria.quadratic import RayleighQuotient
+from manifoldkit.criteria.quadratic.pencil import as_pencil_matrix
 from manifoldkit.criteria.signals.contrasts import conjugate
 from manifoldkit.criteria.signals.whitening import centre
 from manifoldkit.manifolds import ComplexGrassmann, Grassmann
+from manifoldkit.manifolds.base import gaussian
 from manifoldkit.result import Result
 from manifoldkit.solver import maximize, minimize
 
@@ -57,6 +65,8 @@ def extreme_eigenpairs(
         ValueError: A matrix is not finite or not Hermitian, or B is not positive
             definite. In a batch, such a problem gets a status instead.
     """
+    matrix, size = _near_one(matrix, "matrix")
+    metric, weight = (None, 1.0) if metric is None else _near_one(metric, "metric")
     criterion = RayleighQuotient(matrix, metric)
     kind = ComplexGrassmann if criterion.is_complex else Grassmann
     subspaces = kind(criterion.matrix.shape[-1], p)
@@ -65,7 +75,32 @@ def extreme_eigenpairs(
     if not smallest:
         xp = namespace(values)
         values, vectors = xp.flip(values, axis=-1), xp.flip(vectors, axis=-1)
-    return Eigenpairs(values, vectors, result)
+    unit = size / weight
+    value, slope = scale(unit, (result.value, result.gradient_norm))
+    result = attrs.evolve(result, value=value, gradient_norm=slope)
+    return Eigenpairs(scale(unit, values), scale(weight**-0.5, vectors), result)
+
+
+def _near_one(matrix: Any, name: str) -> tuple[Any, Any]:
+    """Divide each matrix by its size, if squares of that would be out of range.
+
+    Returns the matrices and the divisors.
+    """
+    matrix = as_pencil_matrix(matrix, name)
+    probe = gaussian(0, (matrix.shape[-1], 1), False)
+    if is_array(matrix):
+        probe = convert_like(probe, matrix, is_complex(matrix))
+    elif matrix.dtype.char in "fF":
+        probe = probe.astype(np.float32)
+    image = matrix @ probe
+    xp = namespace(image)
+    size = xp.max(xp.abs(image), axis=(-2, -1))
+    least = float(xp.finfo(size.dtype).smallest_normal) ** 0.2
+    extreme = ((size < least) & (size > least**5)) | ((size > 1 / least) & finite(size))
+    if not any_true(extreme):
+        return matrix, 1.0
+    size = select(extreme, size, filled(size, 1))
+    return scale(1 / size, matrix), size
 
 
 def principal_components(samples: Any, p: int = 1, **options: Any) -> Eigenpairs:
@@ -85,10 +120,10 @@ def minor_components(samples: Any, p: int = 1, **options: Any) -> Eigenpairs:
 @np.errstate(all="ignore")
 def _components(samples: Any, p: int, smallest: bool, options: Any) -> Eigenpairs:
     samples = as_floating(samples, "samples")
-    if samples.ndim < 2 or samples.shape[-2] < 2:
+    if samples.ndim < 2 or samples.shape[-2] < 2 or samples.shape[-1] == 0:
         raise ValueError(
             f"too few samples in the shape {tuple(samples.shape)}: it must be "
-            "(..., samples, channels), with at least 2 samples"
+            "(..., samples, channels), with at least 2 samples of a channel"
         )
     xp, (count, n) = namespace(samples), samples.shape[-2:]
     centred, _, sound = centre(samples.mT, "samples")

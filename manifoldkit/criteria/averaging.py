@@ -29,7 +29,13 @@ from manifoldkit.criteria.base import (
     Restriction,
     batched,
 )
-from manifoldkit.criteria.point_sets import combine, flat_points, shares, squared_norms
+from manifoldkit.criteria.point_sets import (
+    combine,
+    flat_points,
+    in_range,
+    shares,
+    squared_norms,
+)
 from manifoldkit.criteria.soundness import data_faults, require
 from manifoldkit.manifolds.base import Manifold
 from manifoldkit.manifolds.hypersphere import Hypersphere
@@ -67,8 +73,7 @@ class KarcherVariance(Criterion):
     @np.errstate(all="ignore")
     def __init__(self, points: Any, weights: Any = None, matrices: bool = False):
         points, shape = flat_points(points, 2 if matrices else 1)
-        xp = namespace(points)
-        squares = squared_norms(points)
+        xp, (points, squares) = namespace(points), in_range(points)
         if weights is None:
             weights = xp.full_like(squares, 1 / squares.shape[-1])
         else:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from manifoldkit.arrays import Array, Tree, adjoint, constant, namespace, real_inner
 from manifoldkit.criteria.base import Criterion, Evaluation, Restriction
+from manifoldkit.criteria.columns import on_circle, plus_adjoint
 from manifoldkit.linalg import inverse_and_log_determinant
 
 
@@ -42,7 +43,7 @@ class LogDeterminants(Criterion):
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
         products, _, inverses = shared or LogDeterminants.evaluate(self, x).shared
         cross = self.grams(v, products)
-        turns = inverses @ (cross + adjoint(cross))
+        turns = inverses @ plus_adjoint(cross)
         return total(
             (moved - products[k] @ turns[..., k, :, :])
             @ (2 * self.weights[k] * inverses[..., k, :, :])
@@ -51,17 +52,11 @@ class LogDeterminants(Criterion):
 
     def restrict(self, x: Array, u: Array, shared: Tree = None) -> Restriction:
         products, near, _ = shared or LogDeterminants.evaluate(self, x).shared
-        xp = namespace(x)
         cross = self.grams(u, products)
-        cross, far = cross + adjoint(cross), self.grams(u, self.products(u))
+        cross, far = plus_adjoint(cross), self.grams(u, self.products(u))
 
         def along(angle: Array) -> tuple[Array, Array]:
-            c, s = (
-                xp.cos(angle)[..., None, None, None],
-                xp.sin(angle)[..., None, None, None],
-            )
-            grams = c * c * near + c * s * cross + s * s * far
-            rates = 2 * c * s * (far - near) + (c * c - s * s) * cross
+            grams, rates = on_circle(near, cross, far, angle[..., None, None, None])
             inverses, logs = inverse_and_log_determinant(grams)
             return self._weigh(logs), self._weigh(real_inner(inverses, rates))
 

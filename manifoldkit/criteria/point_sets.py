@@ -29,6 +29,16 @@ def squared_norms(vectors: Array) -> Array:
     return (vectors * vectors) @ xp.ones(n, dtype=vectors.dtype, device=vectors.device)
 
 
+def in_range(points: Array) -> tuple[Array, Array]:
+    """Return the vectors, scaled if their squared lengths need it, and those."""
+    xp, squares = namespace(points), squared_norms(points)
+    least = float(xp.finfo(squares.dtype).smallest_normal) ** 0.5
+    if all_true((squares > least) & (squares < 1 / least)):
+        return points, squares
+    points = points / xp.max(xp.abs(points), axis=-1, keepdims=True)
+    return points, squared_norms(points)
+
+
 def combine(weights: Array, vectors: Array) -> Array:
     """Return Σ wᵢvᵢ for weights `(..., m)` and vectors `(..., m, n)`."""
     if weights.dtype != vectors.dtype:

@@ -26,6 +26,7 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.criteria.base import Criterion, Evaluation, batched
 from manifoldkit.criteria.soundness import data_faults, require
+from manifoldkit.inputs import dense_array
 from manifoldkit.linalg import identity_like, inverse
 from manifoldkit.manifolds.base import Manifold
 
@@ -197,7 +198,7 @@ def _sort_classes(labels: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
 
     A sample alone in its class can be retrieved but cannot query; its class is `count`.
     """
-    labels = to_numpy(labels) if is_array(labels) else np.asarray(labels)
+    labels = to_numpy(labels) if is_array(labels) else dense_array(labels, "labels")
     if labels.shape != (count,):
         raise ValueError(
             f"labels has the shape {labels.shape}, but there must be one for each of "

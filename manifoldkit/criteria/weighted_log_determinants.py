@@ -14,7 +14,6 @@ from manifoldkit.arrays import (
     as_floating,
     convert_like,
     epsilon,
-    finite,
     is_array,
     is_complex,
     namespace,
@@ -26,8 +25,8 @@ from manifoldkit.arrays import (
 from manifoldkit.criteria.base import Criterion, batched, common_batch
 from manifoldkit.criteria.log_determinants import LogDeterminants
 from manifoldkit.criteria.quotient import DeterminantQuotient
-from manifoldkit.criteria.quotient.spectra import ROUNDING, flag
-from manifoldkit.linalg import eigvalsh, hermitian_part, identity_like
+from manifoldkit.criteria.soundness import ROUNDING, flag, normalize_hermitian
+from manifoldkit.linalg import eigvalsh, identity_like
 from manifoldkit.manifolds.base import Manifold
 from manifoldkit.manifolds.hypersphere import Hypersphere
 from manifoldkit.status import Status
@@ -207,20 +206,16 @@ def _normalize(matrices: Array, p: int) -> tuple[Array, Array, Array, Array]:
     A faulty matrix is replaced by the identity.
     """
     xp = namespace(matrices)
-    peaks = xp.max(xp.abs(matrices), axis=(-2, -1))
-    usable = finite(peaks)
-    peaks = xp.where(usable & (peaks > 0), peaks, 1.0)
-    given = scale(1 / peaks, select(usable, matrices, xp.zeros_like(matrices)))
-    matrices = hermitian_part(given)
-    spectra, skew = eigvalsh(matrices), given - matrices
-    margin = ROUNDING * spectra[..., -1]
-    semidefinite = (spectra[..., 0] >= -margin) & (real_inner(skew, skew) <= margin**2)
+    invalid = Status.MATRIX_NOT_SEMIDEFINITE
+    matrices, peaks, _, codes = normalize_hermitian(matrices, Status.BAD_DATA, invalid)
+    spectra = eigvalsh(matrices)
+    semidefinite = (codes == 0) & (spectra[..., 0] >= -ROUNDING * spectra[..., -1])
     floor = 2 * math.sqrt(spectra.shape[-1]) * epsilon(spectra) * spectra[..., -1]
     full = spectra[..., -p] > floor
-    faults = 0 * xp.astype(xp.all(usable, axis=-1), xp.int64)
+    faults = 0 * codes[..., 0]
     for sound, status in (
-        (usable, Status.BAD_DATA),
-        (semidefinite, Status.MATRIX_NOT_SEMIDEFINITE),
+        (codes != int(Status.BAD_DATA), Status.BAD_DATA),
+        (semidefinite, invalid),
         (full, Status.MATRIX_RANK_TOO_LOW),
     ):
         faults = flag(faults, xp.all(sound, axis=-1), status)

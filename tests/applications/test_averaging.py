@@ -196,3 +196,9 @@ def test_the_criterion_pickles():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mk.karcher_mean(*arguments)
+
+
+@pytest.mark.parametrize("length", [1e-200, 1e200, np.float32(3e-23), np.float32(1e25)])
+def test_only_directions_count_at_any_length(length):
+    points = np.array([[3 * length, 4 * length], [-4, 3]], type(length))
+    assert_allclose(mk.karcher_mean(points).x, np.array([-1, 7]) / 50**0.5, rtol=1e-5)

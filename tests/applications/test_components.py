@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.linalg import eigvalsh
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.decomposition import PCA
 
 import manifoldkit as mk
@@ -65,3 +68,45 @@ def test_other_array_libraries(library):
     assert_allclose(
         np.from_dlpack(values), mk.principal_components(samples, 2).values, rtol=1e-5
     )
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, aslinearoperator])
+@pytest.mark.parametrize("n", [9, 160])
+@pytest.mark.parametrize(
+    "size", [1e-200, 1e200, np.float32(1e-26), np.float32(1e26)], ids=str
+)
+def test_the_units_of_a_matrix_do_not_matter(size, n, form):
+    matrix = np.random.default_rng(0).normal(size=(n, n)).astype(type(size))
+    matrix += matrix.T
+    pairs = mk.extreme_eigenpairs(form(size * matrix), 2)
+    expected, digits = eigvalsh(matrix)[:-3:-1], np.finfo(matrix.dtype).eps ** 0.6
+    assert pairs.result.converged
+    assert_allclose(pairs.values / size, expected, rtol=digits)
+    assert_allclose(pairs.result.value / size, expected.sum(), rtol=digits)
+
+
+def test_each_problem_and_its_metric_have_their_own_units():
+    sizes = np.array([1e-200, 1, 1e200])[:, None]
+    matrix = sizes[..., None] * np.diag([1.0, 6, 4])
+    pairs = mk.extreme_eigenpairs(matrix, 2, 1e-100 * np.diag([1, 4, 1]))
+    assert_allclose(pairs.values / sizes, [[4e100, 1.5e100]] * 3)
+    assert_allclose(abs(pairs.vectors).max(axis=-2), [[1e50, 0.5e50]] * 3)
+
+
+def test_a_criterion_refuses_units_in_which_its_gradient_vanishes():
+    matrix = np.diag(np.linspace(1e-26, 2e-26, 200, dtype=np.float32))
+    with pytest.raises(ValueError, match="scale it"):
+        mk.maximize(mk.RayleighQuotient(matrix), mk.Grassmann(200, 2))
+
+
+def test_stored_zeros_outside_the_band_are_ignored():
+    rows, columns = np.r_[0:200, 0, 199], np.r_[0:200, 199, 0]
+    matrix = sparse.csr_array((np.r_[1.0:201, 0, 0], (rows, columns)))
+    assert_allclose(mk.extreme_eigenpairs(matrix, 2).values, [200, 199])
+
+
+def test_masked_samples_are_not_taken_for_data():
+    samples = np.ma.masked_equal([[1, 2], [3, -999], [4, 1]], -999)
+    with pytest.raises(ValueError, match="samples has masked entries"):
+        mk.principal_components(samples)
+    assert_allclose(mk.principal_components(samples[::2]).values, 5)

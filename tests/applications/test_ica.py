@@ -200,3 +200,9 @@ def test_other_array_libraries(library, field, p, count):
     found = mk.independent_components(xp.asarray(samples), p).sources
     assert type(found) is type(xp.asarray(samples))
     assert matches(sources[1], mk.arrays.to_numpy(found)[1]).min() > 0.99
+
+
+def test_faint_samples_give_the_same_sources():
+    samples = np.random.default_rng(0).laplace(size=(500, 2)) @ [[1, 2], [1, -1]]
+    faint, plain = (mk.independent_components(samples * gain) for gain in (1e-60, 1))
+    assert_allclose(faint.sources, plain.sources, atol=1e-4)

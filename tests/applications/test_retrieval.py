@@ -189,3 +189,8 @@ SAMPLES, LABELS = classes()
 def test_bad_input_is_named(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mk.learn_projection(*arguments)
+
+
+def test_ragged_labels_are_named():
+    with pytest.raises(ValueError, match="labels has rows of different lengths"):
+        mk.learn_projection(np.eye(2), [[1], [1, 2]], 1)

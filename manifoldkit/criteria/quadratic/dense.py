@@ -6,27 +6,20 @@ from manifoldkit.arrays import (
     all_true,
     finite,
     namespace,
-    real_inner,
     select,
 )
-from manifoldkit.criteria.soundness import require
-from manifoldkit.linalg import cholesky, eigh, identity_like, inverse
-
-# Matrices rounded to five digits are this far from Hermitian.
-ROUNDING = 2e-4
+from manifoldkit.criteria.soundness import normalize_hermitian, require
+from manifoldkit.linalg import cholesky, eigh, hermitian_part, identity_like, inverse
+from manifoldkit.status import Status
 
 
 def hermitian(matrices: Array, name: str) -> tuple[Array, Array]:
     """Return the Hermitian parts, I for those that are unusable, and which are usable."""
-    xp = namespace(matrices)
-    peak = xp.max(xp.abs(matrices), axis=(-2, -1), keepdims=True)
-    sound = require(finite(peak[..., 0, 0]), f"{name} must be finite, without NaN")
-    skew = (matrices - adjoint(matrices)) * 0.5
-    # Dividing by the largest entry keeps the squares in range.
-    share = skew / xp.where(peak > 0, peak, 1.0)
-    near = real_inner(share, share) <= (ROUNDING * matrices.shape[-1] ** 0.5) ** 2
-    sound = sound & require(near, f"{name} is not Hermitian")
-    return _or_identity(sound, matrices - skew), sound
+    not_finite, skewed = Status.A_NOT_FINITE, Status.A_NOT_HERMITIAN
+    faults = normalize_hermitian(matrices, not_finite, skewed)[-1]
+    require(faults != int(not_finite), f"{name} must be finite, without NaN")
+    sound = require(faults == 0, f"{name} is not Hermitian")
+    return _or_identity(sound, hermitian_part(matrices)), sound
 
 
 def positive_definite(metric: Array) -> tuple[Array, Array]:

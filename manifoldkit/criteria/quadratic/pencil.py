@@ -20,7 +20,9 @@ from manifoldkit.arrays import (
     spread,
 )
 from manifoldkit.criteria.base import Criterion, batched
+from manifoldkit.criteria.columns import Columns
 from manifoldkit.criteria.quadratic import dense, large
+from manifoldkit.criteria.quadratic.resolvents import Resolvents
 from manifoldkit.criteria.soundness import data_faults, require
 from manifoldkit.linalg import hermitian_part
 from manifoldkit.manifolds.base import Manifold, gaussian
@@ -68,7 +70,7 @@ def _prepared(core_ndim: int) -> Any:
 
 
 @attrs.frozen(eq=False)
-class Pencil(Criterion):
+class Pencil(Columns, Criterion):
     """A criterion whose optima span eigenvectors at one end of the pencil's spectrum.
 
     `metric` is None for B = I, unless a subclass takes it. Binding fills the other fields.
@@ -83,9 +85,7 @@ class Pencil(Criterion):
     sizes: Array = _prepared(1)
     eigenvalues: Array = _prepared(1)
     eigenvectors: Array = _prepared(2)
-    resolvents: large.Resolvents | None = attrs.field(
-        default=None, init=False, repr=False
-    )
+    resolvents: Resolvents | None = attrs.field(default=None, init=False, repr=False)
     postponed: large.Postponed | None = attrs.field(
         default=None, init=False, repr=False
     )
@@ -99,6 +99,10 @@ class Pencil(Criterion):
         """Return Ax and Bx."""
         bx = x if self.metric is None else large.apply(self.metric, x)
         return large.apply(self.matrix, x), bx
+
+    @property
+    def matrix_ndim(self) -> int:
+        return len(self.matrix.shape)
 
     @property
     def is_complex(self) -> bool:
@@ -120,6 +124,9 @@ class Pencil(Criterion):
         bound, model = prepare(math.prod(shape[1:]), manifold.is_complex)
         probes = convert_like(gaussian(0, (n, 2), False), model, manifold.is_complex)
         images = bound.products(probes)
+        if bound.eigenvalues is None:
+            large.check_range(images[0], "matrix")
+            large.check_range(images[1], "metric")
         require(real_inner(probes, images[1]) > 0, "metric is not positive definite")
         sizes = _sizes(probes, *images)
         return bound.replace(sizes=sizes, vectors=len(shape) == 1), manifold
@@ -149,7 +156,7 @@ class Pencil(Criterion):
         model = convert_like(model, model, complex_valued)
         matrix = large.checked(self.matrix, "matrix")
         metric = None if self.metric is None else large.checked(self.metric, "metric")
-        resolvents = large.Resolvents.of(matrix, metric, p, model.dtype)
+        resolvents = Resolvents.of(matrix, metric, p, model.dtype)
         return self.replace(matrix=matrix, metric=metric, resolvents=resolvents), model
 
     def faults(self, manifold: Manifold) -> Array | None:
@@ -236,28 +243,6 @@ class Pencil(Criterion):
         rounding = (norm + abs(theta) * width) * min(0.5, 5e8 * eps)
         tiny = float(xp.finfo(self.sizes.dtype).smallest_normal) ** 0.8
         return smaller(own**0.5 * (norm + own) ** 0.5, shifted) + rounding + tiny
-
-    def columns(self, x: Array) -> Array:
-        """Return the points as matrices, even where they are vectors."""
-        return x[..., None] if self._are_vectors(x) else x
-
-    def like(self, x: Array, columns: Array) -> Array:
-        """Undo `columns`, for arrays shaped like the points `x`."""
-        return columns[..., 0] if self._are_vectors(x) else columns
-
-    def _are_vectors(self, x: Array) -> bool:
-        # Before it is bound, only the shapes can tell.
-        return self.vectors or x.ndim < len(self.matrix.shape)
-
-
-def on_circle(
-    near: Array, cross: Array, far: Array, angle: Array
-) -> tuple[Array, Array]:
-    """Return near cos²θ + cross cos θ sin θ + far sin²θ, and its θ-derivative."""
-    xp = namespace(angle)
-    c, s = xp.cos(angle), xp.sin(angle)
-    rate = 2 * c * s * (far - near) + (c * c - s * s) * cross
-    return c * c * near + c * s * cross + s * s * far, rate
 
 
 def _lengths(columns: Array) -> Array:

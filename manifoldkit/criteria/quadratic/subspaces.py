@@ -15,8 +15,9 @@ from manifoldkit.arrays import (
     select,
 )
 from manifoldkit.criteria.base import Evaluation, Restriction, batched
+from manifoldkit.criteria.columns import on_circle, plus_adjoint
 from manifoldkit.criteria.log_determinants import LogDeterminants
-from manifoldkit.criteria.quadratic.pencil import Pencil, as_pencil_matrix, on_circle
+from manifoldkit.criteria.quadratic.pencil import Pencil, as_pencil_matrix
 from manifoldkit.criteria.soundness import require
 from manifoldkit.linalg import diagonal, inverse, orthonormal_basis
 from manifoldkit.manifolds import ComplexGrassmann, Grassmann
@@ -123,7 +124,7 @@ class RayleighQuotient(SubspaceCriterion):
         (ax, bx), unscale, quotient, gradient = shared or self.evaluate(x).shared
         v = self.columns(v)
         av, bv = self.products(v)
-        da, db = (_plus_adjoint(adjoint(v) @ product) for product in (ax, bx))
+        da, db = (plus_adjoint(adjoint(v) @ product) for product in (ax, bx))
         moved = av - bv @ quotient - bx @ (unscale @ (da - db @ quotient))
         return self.like(x, (2 * moved - gradient @ db) @ unscale)
 
@@ -132,7 +133,7 @@ class RayleighQuotient(SubspaceCriterion):
         xp, x, u = namespace(x), self.columns(x), self.columns(u)
         grams = LogDeterminants.grams
         near, far = grams(x, products), grams(u, self.products(u))
-        cross = _plus_adjoint(grams(u, products))
+        cross = plus_adjoint(grams(u, products))
 
         def along(angle: Array) -> tuple[Array, Array]:
             pair, rates = on_circle(near, cross, far, angle[..., None, None, None])
@@ -183,7 +184,3 @@ class RelativeUncertainty(SubspaceCriterion, LogDeterminants):
         )
         x = super().arrange(manifold, values, columns)
         return select(positive, x, xp.nan * x)
-
-
-def _plus_adjoint(matrices: Array) -> Array:
-    return matrices + adjoint(matrices)

@@ -14,7 +14,8 @@ from manifoldkit.arrays import (
     real_inner,
 )
 from manifoldkit.criteria.base import Evaluation, Restriction
-from manifoldkit.criteria.quadratic.pencil import Pencil, on_circle
+from manifoldkit.criteria.columns import on_circle
+from manifoldkit.criteria.quadratic.pencil import Pencil
 from manifoldkit.linalg import diagonal
 from manifoldkit.manifolds import ComplexGrassmann, Grassmann
 from manifoldkit.manifolds.base import Manifold

@@ -9,7 +9,8 @@ import numpy as np
 
 from manifoldkit.arrays import Array, Tree, adjoint, epsilon
 from manifoldkit.criteria.quotient.formulas import BoundQuotient
-from manifoldkit.criteria.quotient.spectra import ROUNDING, decompose
+from manifoldkit.criteria.quotient.spectra import decompose
+from manifoldkit.criteria.soundness import ROUNDING
 from manifoldkit.linalg import hermitian_part, orthonormal_basis
 from manifoldkit.manifolds.base import Manifold, gaussian
 from manifoldkit.operators import Band, asymmetry, multiply

@@ -8,18 +8,13 @@ from manifoldkit.arrays import (
     adjoint,
     all_true,
     epsilon,
-    filled,
     finite,
     namespace,
-    real_inner,
-    scale,
     select,
 )
+from manifoldkit.criteria.soundness import ROUNDING, flag, normalize_hermitian
 from manifoldkit.linalg import cholesky, eigh, eigvalsh, identity_like
 from manifoldkit.status import Status
-
-# Matrices rounded to five digits are this far from Hermitian and from semidefinite.
-ROUNDING = 2e-4
 
 
 class Spectra(NamedTuple):
@@ -61,8 +56,10 @@ class Spectra(NamedTuple):
 def decompose(A: Array, B: Array, beta: float) -> Spectra:
     """Check and decompose dense matrices of one dtype, whose batch axes broadcast."""
     xp = namespace(A)
-    A, a_peak, _, a_faults = _normalize(A, Status.A_NOT_FINITE, Status.A_NOT_HERMITIAN)
-    B, b_peak, b_norm, b_faults = _normalize(
+    A, a_peak, _, a_faults = normalize_hermitian(
+        A, Status.A_NOT_FINITE, Status.A_NOT_HERMITIAN
+    )
+    B, b_peak, b_norm, b_faults = normalize_hermitian(
         B, Status.B_NOT_FINITE, Status.B_NOT_HERMITIAN
     )
     a, basis = eigh(A)
@@ -97,29 +94,3 @@ def pencil(a: Array, b: Array, beta: float) -> tuple[Array, Array]:
     whitening = (a ** (-0.5 / beta))[..., :, None]
     negated, vectors = eigh(b * (-whitening * whitening.mT))
     return -negated, whitening * vectors
-
-
-def flag(faults: Array, sound: Array, status: Status) -> Array:
-    """Give `status` to the problems that are not sound and have no fault yet."""
-    if all_true(sound):
-        return faults
-    return select(sound | (faults != 0), faults, filled(faults, int(status)))
-
-
-def _normalize(
-    matrix: Array, not_finite: Status, not_hermitian: Status
-) -> tuple[Array, Array, Array, Array]:
-    """Return the Hermitian part over the largest entry, that entry, a norm, and faults."""
-    xp = namespace(matrix)
-    peak = xp.max(abs(matrix), axis=(-2, -1))
-    usable = finite(peak)
-    faults = flag(xp.astype(~usable, xp.int64) * 0, usable, not_finite)
-    peak = select(usable & (peak > 0), peak, filled(peak, 1))
-    if not all_true(usable):
-        matrix = select(usable, matrix, xp.zeros_like(matrix))
-    half = scale(0.5 / peak, matrix)
-    matrix = half + adjoint(half)
-    skew = half - 0.5 * matrix
-    norm = real_inner(matrix, matrix) ** 0.5
-    hermitian = 4 * real_inner(skew, skew) ** 0.5 <= ROUNDING * norm
-    return matrix, peak, norm, flag(faults, hermitian, not_hermitian)

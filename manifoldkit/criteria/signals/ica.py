@@ -1,7 +1,6 @@
 """Independent component analysis, as the search for the least Gaussian outputs."""
 
 import math
-from functools import lru_cache
 from typing import Any, Self
 
 import attrs
@@ -22,7 +21,8 @@ from manifoldkit.arrays import (
     take,
 )
 from manifoldkit.criteria.base import Criterion, Evaluation, Restriction, batched
-from manifoldkit.criteria.signals import contrasts
+from manifoldkit.criteria.columns import Columns
+from manifoldkit.criteria.signals import contrasts, ica_starts
 from manifoldkit.criteria.signals.contrasts import conjugate
 from manifoldkit.criteria.signals.whitening import (
     Whitened,
@@ -30,12 +30,11 @@ from manifoldkit.criteria.signals.whitening import (
     principal_axes,
 )
 from manifoldkit.criteria.soundness import require
-from manifoldkit.linalg import eigh
-from manifoldkit.manifolds.base import Manifold, gaussian
+from manifoldkit.manifolds.base import Manifold
 from manifoldkit.manifolds.groups import SpecialOrthogonal
 from manifoldkit.manifolds.hypersphere import Hypersphere
-from manifoldkit.manifolds.matrices import from_spectrum
 from manifoldkit.manifolds.stiefel import Frames
+from manifoldkit.validators import check_choice
 
 # T times each contrast's variance on T Gaussian samples.
 NOISE = {"gauss": 0.01, "kurtosis": 24.0}
@@ -45,7 +44,7 @@ SHARPENING_STEPS = 12
 
 
 @attrs.frozen(eq=False, init=False)
-class NonGaussianity(Whitened):
+class NonGaussianity(Columns, Whitened):
     """How far the outputs y = xᴴz of whitened samples z are from Gaussian; maximise it.
 
     The value is Σⱼ √(γⱼ² + δ²), where γⱼ is a contrast of output j that is 0 for a
@@ -73,10 +72,7 @@ class NonGaussianity(Whitened):
         samples = as_floating(samples, "samples")
         if contrast is None:
             contrast = "kurtosis" if is_complex(samples) else "gauss"
-        if contrast not in tuple(NOISE):
-            raise ValueError(
-                f'contrast must be "gauss" or "kurtosis", not {contrast!r}'
-            )
+        check_choice("contrast", contrast, tuple(NOISE))
         shape = tuple(samples.shape)
         if len(shape) < 2 or not 0 < SAMPLES_PER_CHANNEL * shape[-1] <= shape[-2]:
             raise ValueError(
@@ -99,18 +95,25 @@ class NonGaussianity(Whitened):
         pseudo = _pseudo_covariance(white, contrast)
         self.__attrs_init__(whitener, sound, white, colouring, mean, pseudo, contrast)
 
+    @property
+    def matrix_ndim(self) -> int:
+        return self.white.ndim
+
     def sources(self, x: Array) -> Array:
         """Return the outputs `(..., T, p)` of the points `(..., dimension, p)`."""
-        return (adjoint(self._columns(x)) @ self.white).mT
+        return (adjoint(self.columns(x)) @ self.white).mT
 
     def unmixing(self, x: Array) -> Array:
         """Return the matrices U `(..., p, channels)`: sources = (samples − mean) Uᵀ."""
-        return adjoint(self.whitener @ self._columns(x))
+        return adjoint(self.whitener @ self.columns(x))
 
     def mixing(self, x: Array) -> Array:
         """Return the matrices M `(..., channels, p)`: samples ≈ sources Mᵀ + mean."""
-        return self.colouring @ self._columns(x)
+        return self.colouring @ self.columns(x)
 
+    @np.errstate(
+        over="ignore"
+    )  # The whitener may overflow, but the search never reads it.
     def in_single_precision(self) -> Self:
         """Return the criterion in single precision, which takes about half the time."""
         xp = namespace(self.white)
@@ -120,14 +123,8 @@ class NonGaussianity(Whitened):
 
     def _thinned(self) -> Self:
         """Return the criterion on some of its samples, or itself if they are few."""
-        count = max(1500, 100 * self.dimension)
-        if self.white.shape[-1] < 3 * count:
+        if (white := ica_starts.thinned(self.white)) is self.white:
             return self
-        xp, white = namespace(self.white), self.white
-        rows = xp.asarray(_spread_places(count, white.shape[-1]), device=white.device)
-        white = xp.take(white, rows, axis=-1)
-        power, axes = eigh(white @ conjugate(white).mT / count)
-        white = from_spectrum(axes, (abs(power) + 1e-3) ** -0.5) @ white
         return self.replace(
             white=white, pseudo=_pseudo_covariance(white, self.contrast)
         )
@@ -155,18 +152,18 @@ class NonGaussianity(Whitened):
         return (measure * measure + NOISE[self.contrast] / self.white.shape[-1]) ** 0.5
 
     def evaluate(self, x: Array) -> Evaluation:
-        measure, gradient, curvature = self._measure(self._columns(x))
+        measure, gradient, curvature = self._measure(self.columns(x))
         magnitude = self._magnitude(measure)
         sign = measure / magnitude
         gradient = gradient * sign[..., None, :]
         return Evaluation(
             namespace(x).sum(magnitude, axis=-1),
-            gradient[..., 0] if self._are_vectors(x) else gradient,
+            self.like(x, gradient),
             (abs(sign * curvature), gradient),
         )
 
     def restrict(self, x: Array, u: Array, shared: Tree = None) -> Restriction:
-        y, w = ((adjoint(self._columns(a)) @ self.white)[..., 0, :] for a in (x, u))
+        y, w = ((adjoint(self.columns(a)) @ self.white)[..., 0, :] for a in (x, u))
         kurtosis = contrasts.along_circle(y, w, improper=True)
 
         def along(angle: Array) -> tuple[Array, Array]:
@@ -188,7 +185,7 @@ class NonGaussianity(Whitened):
         slope exceeds that curvature it stands in, which keeps turns below a radian.
         """
         curvature, gradient = shared or self.evaluate(x).shared
-        xp, x = namespace(x), self._columns(x)
+        xp, x = namespace(x), self.columns(x)
         curvature = curvature + 0.1 * self._magnitude(0.0)
         inside = adjoint(x) @ gradient
         pairs = curvature[..., :, None] + curvature[..., None, :]
@@ -200,7 +197,7 @@ class NonGaussianity(Whitened):
         return within, 1 / xp.maximum(curvature, slope)[..., None, :]
 
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
-        (within, beyond), x, v = preconditioner, self._columns(x), self._columns(v)
+        (within, beyond), x, v = preconditioner, self.columns(x), self.columns(v)
         inside = adjoint(x) @ v
         image = x @ (inside * within)
         if beyond is not None:
@@ -215,28 +212,22 @@ class NonGaussianity(Whitened):
         if self.vectors != (len(manifold.shape) == 1):
             return self.bind(manifold)[0].start(manifold, maximize)
         thinned = self._thinned()
-        x = thinned._fourth_order_axes(manifold)
+        x = thinned._first_guess(manifold)
         for _ in range(SHARPENING_STEPS if maximize else 0):
             _, gradient, shared = thinned.evaluate(x)
             scales = thinned.preconditioner(x, shared)
             v = thinned.precondition(x, manifold.project(x, gradient), scales)
             # Each problem stops alone, so that its batch has no say in its start.
-            moving = manifold.norm(x, v) > 0.03 * self._columns(x).shape[-1] ** 0.5
+            moving = manifold.norm(x, v) > 0.03 * self.columns(x).shape[-1] ** 0.5
             if not any_true(moving):
                 break
             x = select(moving, manifold.retract(x, v), x)
         return x
 
-    def _fourth_order_axes(self, manifold: Manifold) -> Array:
-        """Return the least Gaussian eigenvectors of E|z|²zzᴴ; unlike sources part."""
+    def _first_guess(self, manifold: Manifold) -> Array:
+        """Return the least Gaussian of the fourth-order axes."""
         xp, n = namespace(self.white), self.dimension
-        moments = 0.0
-        for samples in _blocks(self.white.shape[-1], self.whitener):
-            block = self.white[..., samples]
-            conjugated = conjugate(block)
-            power = xp.real(xp.sum(block * conjugated, axis=-2, keepdims=True))
-            moments = moments + (block * power) @ conjugated.mT
-        x = eigh(moments)[1]
+        x = ica_starts.fourth_order_axes(self.white)
         p = 1 if self.vectors else manifold.shape[1]
         if p < n:
             order = xp.argsort(-abs(self._measure(x)[0]), axis=-1)[..., None, :p]
@@ -258,7 +249,7 @@ class NonGaussianity(Whitened):
         if self.vectors or x.shape[-1] == 1 or not maximize:
             return None
         xp, size = namespace(x), 0.25 / x.shape[-1] ** 0.5
-        turn = convert_like(_unit_turns(x.shape[-1], manifold.is_complex), x)
+        turn = convert_like(ica_starts.unit_turns(x.shape[-1], manifold.is_complex), x)
         thinned = self._thinned()
 
         def slopes(y: Array) -> tuple[Array, Array]:
@@ -280,7 +271,7 @@ class NonGaussianity(Whitened):
         return rows, take(xp.reshape(x, (-1, *x.shape[-2:])), rows)
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
-        return value * (4 / self._columns(x).shape[-1] ** 0.5)
+        return value * (4 / self.columns(x).shape[-1] ** 0.5)
 
     def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
         if isinstance(manifold, Hypersphere):
@@ -291,31 +282,10 @@ class NonGaussianity(Whitened):
         self._check_fit(manifold, fitting, wanted)
         return self.replace(vectors=len(manifold.shape) == 1), manifold
 
-    def _columns(self, x: Array) -> Array:
-        return x[..., None] if self._are_vectors(x) else x
-
-    def _are_vectors(self, x: Array) -> bool:
-        # Before it is bound, only the shapes can tell.
-        return self.vectors or x.ndim < self.white.ndim
-
 
 def _blocks(count: int, x: Array) -> list[slice]:
     """Cut `count` samples into blocks that suit the outputs of the points `x`."""
     return contrasts.sample_blocks(count, math.prod(x.shape[:-2]) * x.shape[-1], x)
-
-
-@lru_cache(maxsize=8)
-def _spread_places(count: int, total: int) -> np.ndarray:
-    """Pick samples in golden-ratio steps, which unlike a stride lock on to no period."""
-    shares = np.sort(np.arange(count) * (5**0.5 - 1) / 2 % 1)
-    return (shares * total).astype(np.int64)
-
-
-@lru_cache(maxsize=8)
-def _unit_turns(p: int, complex_valued: bool) -> np.ndarray:
-    """Return a skew-Hermitian matrix of random signs or phases, with a zero diagonal."""
-    upper = np.triu(np.sign(gaussian(0, (p, p), complex_valued)), 1)
-    return upper - adjoint(upper)
 
 
 def _pseudo_covariance(white: Array, contrast: str) -> Array | None:

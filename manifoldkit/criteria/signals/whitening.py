@@ -31,7 +31,8 @@ def centre(channels: Array, name: str) -> tuple[Array, Array, Array]:
     channels = xp.reshape(xp.astype(flat, double, copy=False), channels.shape)
     mean = xp.sum(channels, axis=-1) / count
     sound = require(
-        xp.all(abs(mean) < 1e150, axis=-1), f"{name} must be finite, without NaN"
+        xp.all(abs(mean) < 1e150, axis=-1),
+        f"{name} must be finite, without NaN, and below 1e150",
     )
     if not all_true(sound):
         mean = select(sound, mean, xp.zeros_like(mean))

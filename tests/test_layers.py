@@ -1,0 +1,43 @@
+"""Imports point one way, from the applications to the core."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "manifoldkit"
+# Each user of the core, with the other users on which it may build.
+USERS = {
+    "applications": set(),
+    "precoding": set(),
+    "recovery": set(),
+    "neural": set(),
+    "cli": {"applications", "precoding"},
+}
+# `__init__` and `__main__` are left out, as they only hand out names and the command.
+PARTS = sorted({path.stem for path in PACKAGE.glob("[a-z]*")} - {"py"})
+
+
+def imported_parts(part):
+    for path in [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{path} has a relative import"
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                for alias in node.names:
+                    top, *rest = (prefix + alias.name).split(".")
+                    if top == "manifoldkit" and rest:
+                        yield rest[0]
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_no_part_imports_an_application_above_it(part):
+    above = USERS.keys() - USERS.get(part, set()) - {part}
+    assert not above & set(imported_parts(part))
+
+
+def test_imports_are_seen():
+    assert {"precoding", "solver"} <= {
+        *imported_parts("cli"),
+        *imported_parts("neural"),
+    }
