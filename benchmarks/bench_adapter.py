@@ -14,10 +14,11 @@ import importlib.util
 
 import numpy as np
 import pymanopt
-from pymanopt import manifolds, optimizers
+from pymanopt import manifolds
 
 import manifoldkit as mk
 from benchmarks.harness import Row, best_time
+from benchmarks.peers import CG, STEEPEST, TRUST, numpy_problem, run
 from manifoldkit.adapters import from_pymanopt, pymanopt_problem, to_pymanopt
 from manifoldkit.adapters.conventions import as_tree
 from manifoldkit.manifolds.base import gaussian
@@ -27,23 +28,13 @@ SOLVERS = {
     "default": mk.Solver(stopping=STOPPING),
     "trust regions": mk.Solver(mk.TrustRegionStepper(), STOPPING),
 }
-PEERS = {"CG": optimizers.ConjugateGradient, "trust regions": optimizers.TrustRegions}
+PEERS = {"CG": CG, "trust regions": TRUST}
 LIBRARIES = {"autograd": "autograd.numpy", "torch": "torch", "jax": "jax.numpy"}
 
 
 def hermitian(n, complex_valued=False, seed=0):
     z = gaussian(seed, (n, n), complex_valued)
     return (z + z.conj().T) / (8 * n) ** 0.5
-
-
-def numpy_problem(manifold, cost, gradient, hessian=None):
-    wrap = pymanopt.function.numpy(manifold)
-    return pymanopt.Problem(
-        manifold,
-        wrap(cost),
-        euclidean_gradient=wrap(gradient),
-        euclidean_hessian=hessian and wrap(hessian),
-    )
 
 
 def trace_problem(manifold, c, weights=1.0):
@@ -89,8 +80,7 @@ def starts(problem):
 
 
 def theirs(optimizer, problem, points, **settings):
-    solver = optimizer(verbosity=0, max_iterations=5000, **settings)
-    return [solver.run(problem, initial_point=x).point for x in points]
+    return [run(optimizer, problem, x, **settings).point for x in points]
 
 
 def evidence(problem, *outcomes):
@@ -165,7 +155,7 @@ def differentiated(library, module):
 
 def in_their_optimiser(job, name, problem, convert, **settings):
     points = starts(problem)
-    optimizer = PEERS.get(name, optimizers.SteepestDescent)
+    optimizer = PEERS.get(name, STEEPEST)
     seconds, found = best_time(lambda: theirs(optimizer, convert(), points, **settings))
     peer_seconds, expected = best_time(lambda: theirs(optimizer, problem, points))
     note = evidence(problem, found, expected)
@@ -222,10 +212,10 @@ def quotient():
     def solve():
         criterion, sphere = mk.DeterminantQuotient(a, b), mk.ComplexHypersphere(8, 5)
         ours = pymanopt_problem(criterion, sphere, maximize=True)
-        return theirs(PEERS["CG"], ours, [y.view(complex) for y in points])
+        return theirs(CG, ours, [y.view(complex) for y in points])
 
     seconds, found = best_time(solve)
-    peer_seconds, expected = best_time(lambda: theirs(PEERS["CG"], problem, points))
+    peer_seconds, expected = best_time(lambda: theirs(CG, problem, points))
     note = evidence(problem, [x.view(float) for x in found], expected)
     job = "pymanopt_problem(DeterminantQuotient), 8×5"
     return Row(job, seconds, "Pymanopt CG", peer_seconds, None, note)

@@ -16,8 +16,9 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator, eigsh
 
 import manifoldkit as mk
-from benchmarks.criteria_peers import LogVolume, Trace, fastest, loosest, within
+from benchmarks.criteria_peers import LogVolume, Trace
 from benchmarks.harness import Row, best_time, peak_megabytes
+from benchmarks.peers import fastest, loosest, within
 from manifoldkit.manifolds.base import gaussian
 
 

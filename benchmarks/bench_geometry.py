@@ -14,6 +14,7 @@ from sklearn.model_selection import train_test_split
 import manifoldkit as mk
 from benchmarks import geometry_peers as peers
 from benchmarks.harness import DATA, Row, best_time
+from benchmarks.peers import CG, STEEPEST, TRUST
 from manifoldkit.applications.packings import STEPPER
 
 
@@ -56,7 +57,7 @@ def averaging(job, points):
             for peer, value in zip(problems, values, strict=True)
         ]
 
-    optimizers = peers.STEEPEST, peers.CG, peers.TRUST
+    optimizers = STEEPEST, CG, TRUST
     scale = len(sets) // len(values)
     return against_pymanopt(job, seconds, values.mean(), run, optimizers, scale)
 
@@ -85,10 +86,10 @@ def retrieval(job, samples, labels, dimension):
         (train - ours.mean) @ axes, known, (test - ours.mean) @ axes, truth
     )
     note = f"held-out precision at 10: {learnt:.3f}, and PCA's {plain:.3f}"
-    unaided = best_time(lambda: run(peers.CG, False))[0] / seconds
+    unaided = best_time(lambda: run(CG, False))[0] / seconds
     note += f"; {unaided:.1f}x if the peer is not lent our preconditioner"
     value = ours.result.value
-    return against_pymanopt(job, seconds, value, run, [peers.CG], slack=1e-4, note=note)
+    return against_pymanopt(job, seconds, value, run, [CG], slack=1e-4, note=note)
 
 
 def packing(job, criterion, manifold, peer, starts, timed, together):
@@ -110,7 +111,7 @@ def packing(job, criterion, manifold, peer, starts, timed, together):
         return [peer.solve(optimizer, x, tolerance) for x in real]
 
     # The two may end in different local minima.
-    optimizers, scale = (peers.CG, peers.TRUST), starts // timed
+    optimizers, scale = (CG, TRUST), starts // timed
     return against_pymanopt(job, seconds, values.mean(), run, optimizers, scale, 1e-2)
 
 

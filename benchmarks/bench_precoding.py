@@ -17,13 +17,16 @@ import time
 from functools import partial
 
 import numpy as np
-import pymanopt
-from pymanopt.manifolds import ComplexGrassmann, Grassmann, Sphere
 
 import manifoldkit as mk
 from benchmarks.channels import rayleigh, techtile, wifi
 from benchmarks.harness import DATA, Row, best_time, peak_megabytes
-from benchmarks.pymanopt_race import OPTIMIZERS
+from benchmarks.peers import OPTIMIZERS
+from benchmarks.precoding_peers import (
+    log_determinants_problem,
+    rate_problem,
+    run_pymanopt,
+)
 from manifoldkit.arrays import adjoint
 from manifoldkit.precoding import (
     WeightedSumRate,
@@ -31,7 +34,7 @@ from manifoldkit.precoding import (
     filter_terms,
     user_rates,
 )
-from manifoldkit.precoding.baselines import block_diagonalize, eigenmodes, wmmse
+from manifoldkit.precoding.baselines import eigenmodes, wmmse
 
 COUNT = 50
 # How many of a criterion's problems are solved one by one, and how many as a batch.
@@ -181,74 +184,3 @@ def race(size, criterion, sphere, problems, peer_problem, stretch=1.0):
     yield Row(
         f"{job}, {AT_ONCE} at once", seconds / AT_ONCE, name, peer_seconds, 2, note
     )
-
-
-def run_pymanopt(optimizer, functions, tolerance):
-    """Return the maximum that a Pymanopt optimiser finds."""
-    manifold, start, value, gradient, hessian = functions
-    numpy = pymanopt.function.numpy(manifold)
-    problem = pymanopt.Problem(
-        manifold,
-        numpy(lambda x: -value(x)),
-        euclidean_gradient=numpy(lambda x: -gradient(x)),
-        euclidean_hessian=numpy(lambda x, v: -hessian(x, v)),
-    )
-    solver = optimizer(verbosity=0, max_iterations=2000, min_gradient_norm=tolerance)
-    return -solver.run(problem, initial_point=start()).cost
-
-
-def log_determinants_problem(matrices, weights, p):
-    weights = np.array(weights)
-    doubled = 2 * weights[:, None, None]
-
-    def value(x):
-        return weights @ np.linalg.slogdet(adjoint(x) @ matrices @ x)[1]
-
-    def gradient(x):
-        kx = matrices @ x
-        return (kx @ (doubled * np.linalg.inv(adjoint(x) @ kx))).sum(axis=0)
-
-    def hessian(x, v):
-        kx = matrices @ x
-        inverses, cross = np.linalg.inv(adjoint(x) @ kx), adjoint(v) @ kx
-        moved = matrices @ v - kx @ inverses @ (cross + adjoint(cross))
-        return (moved @ (doubled * inverses)).sum(axis=0)
-
-    def start():
-        return np.linalg.eigh(matrices[0])[1][:, -p:]
-
-    kind = ComplexGrassmann if np.iscomplexobj(matrices) else Grassmann
-    return kind(matrices.shape[-1], p), start, value, gradient, hessian
-
-
-def rate_problem(channels, streams, power):
-    users, receive, transmit = channels.shape
-    others = 1 - np.repeat(np.eye(users), streams, axis=1)[:, None]
-    masks, signs = np.stack([np.ones_like(others), others]), np.array([1.0, -1.0])
-    scaled = channels * power**0.5
-    back = 2 * adjoint(scaled.reshape(-1, transmit))
-
-    def received(x):
-        y = masks * (scaled @ x.view(complex))
-        return y, y @ adjoint(y) + np.eye(receive)
-
-    def pull_back(parts):
-        return (back @ (parts[0] - parts[1]).reshape(users * receive, -1)).view(float)
-
-    def value(x):
-        return (signs @ np.linalg.slogdet(received(x)[1])[1]).sum()
-
-    def gradient(x):
-        y, covariances = received(x)
-        return pull_back(np.linalg.solve(covariances, y))
-
-    def hessian(x, v):
-        (y, covariances), moved = received(x), masks * (scaled @ v.view(complex))
-        inverses, cross = np.linalg.inv(covariances), moved @ adjoint(y)
-        return pull_back(inverses @ (moved - (cross + adjoint(cross)) @ inverses @ y))
-
-    def start():
-        v = block_diagonalize(channels, streams, power, regularize=True)
-        return np.ascontiguousarray(v / power**0.5).view(float)
-
-    return Sphere(transmit, 2 * users * streams), start, value, gradient, hessian

@@ -12,7 +12,8 @@ from pymanopt import manifolds as theirs
 
 import manifoldkit as mk
 from benchmarks.harness import Row, best_time, peak_megabytes
-from benchmarks.pymanopt_race import OPTIMIZERS, Job, race, run_pymanopt
+from benchmarks.peers import OPTIMIZERS
+from benchmarks.pymanopt_race import Job, race, run_pymanopt
 
 
 def draw(seed, shape, complex_valued=False):

@@ -17,16 +17,9 @@ from scipy.signal import lfilter
 from sklearn.decomposition import FastICA
 
 import manifoldkit as mk
-from benchmarks.criteria_peers import (
-    Bell,
-    Modulus,
-    Tanh,
-    fastest,
-    loosest,
-    whitened,
-    within,
-)
+from benchmarks.criteria_peers import Bell, Modulus, Tanh, whitened
 from benchmarks.harness import DATA, Row, best_time
+from benchmarks.peers import fastest, loosest, within
 from manifoldkit.manifolds.base import gaussian
 
 PAM = np.array([-3.0, -1, 1, 3])

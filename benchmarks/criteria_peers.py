@@ -3,57 +3,11 @@
 Each class does the work that its value, gradient and Hessian share once for each point.
 """
 
-from functools import partial
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pymanopt import manifolds
 
-from benchmarks.geometry_peers import CG, TRUST, Peer
-from benchmarks.harness import best_time
-from manifoldkit import GradientTolerance
-
-
-def loosest(job, accurate, patience=np.inf):
-    """Time `job(tolerance)` at the loosest tolerance whose result is `accurate`.
-
-    Returns the time and the result, or infinity once a run outlasts `patience`.
-    """
-    for tolerance in 10.0 ** -np.arange(3, 11):
-        seconds, result = best_time(partial(job, tolerance), repeats=1)
-        if accurate(result):
-            again = (
-                best_time(partial(job, tolerance), 0.15)[0] if seconds < 0.2 else np.inf
-            )
-            return min(seconds, again), result
-        if seconds > patience:
-            break
-    return np.inf, None
-
-
-def fastest(make, accurate, optimizers=(TRUST, CG)):
-    """Return the name and the time of Pymanopt's fastest run whose cost is `accurate`.
-
-    `make` returns a peer and its start.
-    """
-
-    def job(optimizer, tolerance):
-        peer, x0 = make()
-        return peer.solve(optimizer, x0, tolerance).cost
-
-    runs = {}
-    for optimizer in optimizers:
-        patience = min(runs.values(), default=np.inf)
-        runs[optimizer.__name__] = loosest(partial(job, optimizer), accurate, patience)[
-            0
-        ]
-    name = min(runs, key=runs.get)
-    return f"Pymanopt {name}", runs[name]
-
-
-def within(tolerance):
-    """Return our solver's options for Pymanopt's kind of tolerance."""
-    return {"stopping": GradientTolerance(absolute=tolerance)}
+from benchmarks.peers import Peer
 
 
 class Trace(Peer):

@@ -5,34 +5,9 @@ Complex problems are posed in real coordinates, since Pymanopt's spheres are rea
 """
 
 import numpy as np
-import pymanopt
-from pymanopt import manifolds, optimizers
+from pymanopt import manifolds
 
-CG, STEEPEST = optimizers.ConjugateGradient, optimizers.SteepestDescent
-TRUST = optimizers.TrustRegions
-
-
-class Peer:
-    """A problem whose subclass writes `prepare`, which returns the value."""
-
-    point = hessian = precondition = None
-
-    def at(self, x):
-        if x is not self.point:
-            self.point, self.value = x, self.prepare(x)
-        return self
-
-    def solve(self, optimizer, x0, tolerance):
-        wrap = pymanopt.function.numpy(self.manifold)
-        problem = pymanopt.Problem(
-            self.manifold,
-            wrap(lambda x: self.at(x).value),
-            euclidean_gradient=wrap(lambda x: self.at(x).gradient(x)),
-            euclidean_hessian=wrap(lambda x, v: self.at(x).hessian(x, v)),
-            preconditioner=self.precondition,
-        )
-        settings = {"min_gradient_norm": tolerance, "max_iterations": 5000}
-        return optimizer(verbosity=0, **settings).run(problem, initial_point=x0)
+from benchmarks.peers import Peer
 
 
 class Karcher(Peer):

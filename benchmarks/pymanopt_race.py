@@ -6,13 +6,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pymanopt
-from pymanopt.optimizers import ConjugateGradient, TrustRegions
 
 import manifoldkit as mk
 from benchmarks.harness import Row, best_time, peak_megabytes
-
-OPTIMIZERS = {"Pymanopt CG": ConjugateGradient, "Pymanopt trust regions": TrustRegions}
+from benchmarks.peers import OPTIMIZERS, numpy_problem, run
 
 
 class Job(NamedTuple):
@@ -29,17 +26,9 @@ class Job(NamedTuple):
 
 def run_pymanopt(job, optimizer, x0, tolerance, seconds=60):
     """Return the point at which a Pymanopt optimiser stops."""
-    numpy = pymanopt.function.numpy(job.theirs)
-    problem = pymanopt.Problem(
-        job.theirs,
-        numpy(job.value),
-        euclidean_gradient=numpy(job.gradient),
-        euclidean_hessian=numpy(job.hessian),
-    )
-    settings = {"max_iterations": 100_000, "max_time": seconds, "verbosity": 0}
-    solver = optimizer(min_gradient_norm=tolerance, **settings)
+    problem = numpy_problem(job.theirs, job.value, job.gradient, job.hessian)
     with np.errstate(all="ignore"):
-        return solver.run(problem, initial_point=x0).point
+        return run(optimizer, problem, x0, tolerance, 100_000, max_time=seconds).point
 
 
 def race(job, starts=3, budget=2.0):

@@ -4,6 +4,8 @@ import numpy as np
 import pymanopt
 from scipy.optimize import minimize
 
+from benchmarks.peers import CG, TRUST, numpy_problem, run
+
 GRADIENT_NORM = 1e-6
 
 
@@ -41,7 +43,6 @@ def pymanopt_maximum(optimizer, A, B, beta, x0):
     spaces = pymanopt.manifolds
     space = spaces.ComplexGrassmann if np.iscomplexobj(x0) else spaces.Grassmann
     manifold = space(*x0.shape)
-    function = pymanopt.function.numpy(manifold)
     last = {}
 
     def terms(x):
@@ -53,17 +54,14 @@ def pymanopt_maximum(optimizer, A, B, beta, x0):
             last["terms"] = [(K, kx, np.linalg.inv(left @ kx), w) for K, kx, w in parts]
         return last["terms"]
 
-    @function
     def cost(x):
         left = x.conj().T
         logs = [np.linalg.slogdet(left @ (K @ x))[1] for K in (A, B)]
         return logs[0] - beta * logs[1]
 
-    @function
     def gradient(x):
         return sum(kx @ (w * inverse) for _, kx, inverse, w in terms(x))
 
-    @function
     def hessian(x, v):
         product = 0
         for K, kx, inverse, w in terms(x):
@@ -73,21 +71,16 @@ def pymanopt_maximum(optimizer, A, B, beta, x0):
             )
         return product
 
-    problem = pymanopt.Problem(
-        manifold, cost, euclidean_gradient=gradient, euclidean_hessian=hessian
-    )
-    solver = optimizer(
-        verbosity=0, min_gradient_norm=GRADIENT_NORM, max_iterations=5000
-    )
-    return -solver.run(problem, initial_point=x0).cost
+    problem = numpy_problem(manifold, cost, gradient, hessian)
+    return -run(optimizer, problem, x0, GRADIENT_NORM).cost
 
 
 def pymanopt_cg(*problem):
-    return pymanopt_maximum(pymanopt.optimizers.ConjugateGradient, *problem)
+    return pymanopt_maximum(CG, *problem)
 
 
 def pymanopt_trust_regions(*problem):
-    return pymanopt_maximum(pymanopt.optimizers.TrustRegions, *problem)
+    return pymanopt_maximum(TRUST, *problem)
 
 
 PEERS = {
