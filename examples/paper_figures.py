@@ -49,7 +49,9 @@ axes.set(xlabel="$x_1$", ylabel="$x_2$", xticks=[-1, 0, 1], yticks=[-1, 0, 1])
 axes = figure.add_subplot(133, title="Figure 5: a run on the 8×5 hypersphere")
 for label, refine in (("refined search", True), ("the paper's search", False)):
     search = mk.PeriodicGeodesicSearch(SAMPLES, refine=refine)
-    stepper = mk.GeodesicStepper(direction=mk.SteepestDirection(), stepsize=search)
+    stepper = mk.GeodesicStepper(
+        direction=mk.SteepestDirection(preconditioned=False), stepsize=search
+    )
     solver = mk.Solver(stepper, stopping=mk.MaxIterations(20), history=True)
     values = solver.maximize(F, sphere, x0).history.value
     axes.plot(10 * np.log10(values / values[0]), "o-", markersize=4, label=label)

@@ -41,7 +41,7 @@ def compare(
     search = mk.PeriodicGeodesicSearch(SAMPLES, refine=False)
     steppers = {
         "paper_index": mk.GeodesicStepper(
-            direction=mk.SteepestDirection(), stepsize=search
+            direction=mk.SteepestDirection(preconditioned=False), stepsize=search
         ),
         "index": mk.Solver().stepper,
     }
