@@ -26,6 +26,7 @@ from manifoldkit.progress import Progress
 from manifoldkit.status import Status
 from manifoldkit.steppers.base import Stepper
 from manifoldkit.stopping import StoppingRule
+from manifoldkit.units import evaluate_start
 
 # A power of two. Most solves end sooner, and pay nothing for being watched.
 WATCHED_FROM = 32
@@ -67,7 +68,7 @@ class Loop(NamedTuple):
     def _iterate(
         self, problem: Problem, x: Array, index: Array, faults: Array, rival: Array
     ) -> Outcome:
-        point = problem.evaluate(x)
+        problem, point = evaluate_start(problem, x)
         problem = problem.calibrate(point)
         sound = (faults != 0) | finite(point.value + point.gradient_norm)
         faults = select(sound, faults, filled(faults, int(Status.NOT_FINITE)))
@@ -124,6 +125,7 @@ class Loop(NamedTuple):
         index, (x, value, _, norm, *_) = progress.index, progress.point
         if ledger := progress.problem.ledger:
             value = ledger.final_value(progress.problem, progress.point)
+        value, norm = map(progress.problem.in_user_units, (value, norm))
         stalled = filled(index, int(Status.STALLED))
         status = select(ruled, self.stopping.reason(progress), stalled)
         if faults is not None and any_true(faults != 0):
@@ -165,6 +167,7 @@ class _Watch(NamedTuple):
 def _outpaced(progress: Progress, rival: Array) -> Array:
     """Tell which runs would not clearly beat their rival in many steps like the last."""
     problem, value = progress.problem, progress.point.value
+    rival = rival if problem.unit is None else rival / problem.unit
     margin = 1e-6 * problem.gradient_scale * problem.length
     return (value > rival) & (
         value - 500 * (progress.previous_value - value) > rival - margin

@@ -60,6 +60,8 @@ class Problem(NamedTuple):
             With `length`, it frees tolerances and first steps from units.
         epsilon: The machine epsilon of the points.
         ledger: The `Ledger` of a run that may estimate values, or None.
+        unit: For each problem, what the user's values were divided by to keep them in
+            range; None if they were not.
     """
 
     criterion: Criterion
@@ -69,6 +71,11 @@ class Problem(NamedTuple):
     gradient_scale: Array = None
     epsilon: float = 0.0
     ledger: Any = None
+    unit: Array = None
+
+    def in_user_units(self, number: Array) -> Array:
+        """Return a value or a gradient norm in the units of the user's criterion."""
+        return number if self.unit is None else number * self.unit
 
     def signed(self, value: Array) -> Array:
         """Convert between the criterion's sign and the one that is minimised."""
@@ -120,7 +127,10 @@ class Problem(NamedTuple):
     def noise(self, point: Point) -> Array:
         """Return the change of value that rounding alone can cause near `point`."""
         magnitude = abs(point.value) + 8 * self.gradient_scale * self.length
-        return 32 * self.epsilon * magnitude
+        noise = 32 * self.epsilon * magnitude
+        if self.criterion.offers("rounding"):
+            return noise + 4 * self.criterion.rounding(point.x, point.shared)
+        return noise
 
     def gradient_noise(self, point: Point) -> Array:
         """Measure the rounding in the gradient, by moving the last digits of the point."""

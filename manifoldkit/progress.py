@@ -38,12 +38,12 @@ class Progress(NamedTuple):
     @property
     def value(self) -> Array:
         """The criterion's current values."""
-        return self.problem.signed(self.point.value)
+        return self.problem.in_user_units(self.problem.signed(self.point.value))
 
     @property
     def gradient_norm(self) -> Array:
         """The lengths of the Riemannian gradients."""
-        return self.point.gradient_norm
+        return self.problem.in_user_units(self.point.gradient_norm)
 
     @property
     def seconds(self) -> float:

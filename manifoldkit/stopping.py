@@ -109,7 +109,7 @@ class GradientTolerance(StoppingRule):
 
     def holds(self, progress: Progress) -> Array:
         if self.absolute is not None:
-            return progress.point.gradient_norm <= self.absolute
+            return progress.gradient_norm <= self.absolute
         if self.relative is not None:
             return converged(progress, self.relative)
         return converged(progress, max(1e-7, 100 * progress.problem.epsilon))
@@ -131,9 +131,9 @@ class ValueChange(StoppingRule):
     def holds(self, progress: Progress) -> Array:
         if progress.previous_value is None:
             return progress.everywhere(False)
-        value = progress.point.value
-        change = abs(value - progress.previous_value)
-        return change <= self.absolute + self.relative * abs(value)
+        change = abs(progress.point.value - progress.previous_value)
+        change = progress.problem.in_user_units(change)
+        return change <= self.absolute + self.relative * abs(progress.value)
 
 
 @attrs.frozen(eq=False)

@@ -154,6 +154,14 @@ class Criterion(abc.ABC):
         """
         return None
 
+    def rounding(self, x: Array, shared: Tree = None) -> Array:
+        """Return the value's error, for a criterion that loses many digits.
+
+        Below it, searches trust slopes rather than values. With a preconditioner, a
+        point has converged once the gain that remains is well below it.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no stated rounding")
+
     def bind(self, manifold: Manifold) -> "tuple[Criterion, Manifold]":
         """Check the fit to `manifold`, and return the pair that the solver works on.
 

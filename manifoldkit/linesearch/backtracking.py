@@ -3,7 +3,7 @@
 import attrs
 
 from manifoldkit import validators
-from manifoldkit.arrays import Array, Tree, all_true, filled, select, smaller
+from manifoldkit.arrays import Array, Tree, all_true, filled, larger, select, smaller
 from manifoldkit.linesearch.base import Line, StepsizeRule
 
 
@@ -49,6 +49,9 @@ class BarzilaiBorwein(Backtracking):
     def choose(self, line: Line, memory: Tree) -> tuple[Array, Tree]:
         guess, mean = (line.initial_step, line.value) if memory is None else memory
         guess = select(guess > 0, guess, line.initial_step)
+        # A retraction flattens far out, where the guesses would grow without end.
+        reach = line.problem.manifold.length_scale(line.start.x)
+        guess = smaller(guess, larger(reach, line.problem.length) / line.speed)
         t, value, slope = self._shrink(line, guess, mean)
         secant = t * line.slope / (line.slope - slope)
         guess = select(slope > line.slope, smaller(secant, 1e4 * t), 2 * t)

@@ -9,6 +9,7 @@ import numpy as np
 from manifoldkit import validators
 from manifoldkit.arrays import (
     Array,
+    any_true,
     convert_like,
     epsilon,
     is_array,
@@ -21,6 +22,7 @@ from manifoldkit.criteria.quotient.eigenbasis import EigenbasisQuotient
 from manifoldkit.criteria.quotient.formulas import BoundQuotient, QuotientFormulas
 from manifoldkit.criteria.quotient.sparse import SparsePair, SparseQuotient
 from manifoldkit.criteria.quotient.spectra import Spectra, decompose
+from manifoldkit.criteria.quotient.stiff import StiffQuotient, stiff_problems
 from manifoldkit.manifolds.base import Manifold
 from manifoldkit.manifolds.hypersphere import (
     ComplexHypersphere,
@@ -143,6 +145,8 @@ class DeterminantQuotient(QuotientFormulas):
             matrices = spectra.basis, spectra.b, spectra.directions
             basis, b, directions = convert_like(matrices, spectra.a, True)
             spectra = spectra._replace(basis=basis, b=b, directions=directions)
+        if any_true(stiff := stiff_problems(spectra, p, self.beta)):
+            return StiffQuotient.build(spectra, stiff=stiff, **settings)
         return EigenbasisQuotient.build(spectra, **settings)
 
     @np.errstate(all="ignore")

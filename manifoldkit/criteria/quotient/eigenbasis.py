@@ -13,12 +13,8 @@ from manifoldkit.arrays import (
     any_true,
     concatenate,
     epsilon,
-    filled,
-    larger,
     namespace,
-    real_inner,
     rows_where,
-    smaller,
     take,
 )
 from manifoldkit.criteria.base import batched
@@ -37,7 +33,6 @@ class EigenbasisQuotient(BoundQuotient):
     a: Array = batched(core_ndim=2)
     b: Array = batched(core_ndim=2)
     offset: Array = batched(core_ndim=0)
-    leeway: Array = batched(core_ndim=0)
     # Only the ends of a solve need the spectra, so their rows are sliced instead.
     rows: Array = batched(core_ndim=0)
     spectra: Spectra
@@ -54,7 +49,6 @@ class EigenbasisQuotient(BoundQuotient):
             a=xp.astype(a[..., None], b.dtype),
             b=b,
             offset=p * spectra.log_scale,
-            leeway=_leeway(spectra, p, settings["beta"]),
             rows=xp.arange(a.shape[0], device=a.device) if a.ndim == 2 else None,
             spectra=spectra,
             p=p,
@@ -73,9 +67,6 @@ class EigenbasisQuotient(BoundQuotient):
     def _basis(self) -> Array:
         basis = self.spectra.basis
         return basis if self.rows is None else take(basis, self.rows)
-
-    def gradient_scale(self, x: Array, value: Array) -> Array:
-        return self.leeway * super().gradient_scale(x, value)
 
     def faults(self, manifold: Manifold) -> Array:
         return self.spectra.faults_at(self.p)
@@ -98,12 +89,10 @@ class EigenbasisQuotient(BoundQuotient):
         """Span the p directions with the largest ratios, which attain a tight bound."""
         directions = self.spectra.directions
         chosen = directions[..., : self.p] if maximize else directions[..., -self.p :]
-        x = self._place(manifold, chosen, int(maximize and self.beta > 1))
-        if maximize and all_true(
-            self.spectra.ratios[..., self.p - 1] > 100 * self.spectra.ratio_error
-        ):
-            return x
-        return self.repair_start(manifold, x)
+        resolved = self.spectra.ratios[..., self.p - 1] > 100 * self.spectra.ratio_error
+        if not (maximize and all_true(resolved)):
+            chosen = self.repair_start(manifold, self._place(manifold, chosen))
+        return self._place(manifold, chosen, int(maximize))
 
     def further_starts(
         self, manifold: Manifold, maximize: bool, x: Array, value: Array
@@ -130,27 +119,16 @@ class EigenbasisQuotient(BoundQuotient):
 
     def _place(self, manifold: Manifold, columns: Array, rounds: int = 0) -> Array:
         """Return a point with the span of `columns`, after `rounds` of sharpening."""
-        x = orthonormal_basis(columns)
-        for _ in range(rounds * (1 if x.shape[-2] < LARGE_FROM else 2)):
-            x = starts.sharpened(self.a, self.b, self.beta, x)
-        x = math.sqrt(self.width) * x
+        x = math.sqrt(self.width) * self._sharpen(orthonormal_basis(columns), rounds)
         return x if manifold.great_circles else manifold.nearest_point(x)
 
-    def preconditioner(self, x: Array, shared: Tree = None) -> InverseHessian:
+    def _sharpen(self, x: Array, rounds: int) -> Array:
+        if self.beta == 1:
+            return x  # The start is the maximum.
+        for _ in range(rounds * (1 if x.shape[-2] < LARGE_FROM else 2)):
+            x = starts.sharpened(self.a, self.b, self.beta, x)
+        return x
+
+    def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         shared = shared or self.evaluate_log(x).shared
         return InverseHessian.at(x, shared, self.a, self.b, self.beta, self.width)
-
-
-def _leeway(spectra: Spectra, p: int, beta: float) -> Array:
-    """Return the factor by which ill-conditioning loosens the gradient test.
-
-    Rounding leaves ln F uncertain by ε times the condition of xᴴAx and xᴴBx. A gradient
-    below the root of that promises a gain smaller than the uncertainty.
-    """
-    xp, v = namespace(spectra.a), spectra.directions[..., :p]
-    norms = real_inner(v.mT, v.mT, 1)
-    condition = xp.max(
-        norms**beta + beta * norms / abs(spectra.ratios[..., :p]), axis=-1
-    )
-    condition = smaller(condition, filled(condition, 10 / epsilon(condition)))
-    return larger((condition / 1e5) ** 0.5, filled(condition, 1))

@@ -28,9 +28,7 @@ def sharpened(a: Array, b: Array, beta: float, x: Array) -> Array:
     the parts along A's large eigenvalues, at a fraction of a solver step's cost.
     """
     xp = namespace(x)
-    w, turn = eigh(adjoint(x) @ (a * x))
-    x, w, a = x @ turn, w[..., None, :], xp.real(a)
-    x = beta / (a / w + (beta - 1)) * _pull(b, x)
+    x, a = _iterate(a, b, beta, x), xp.real(a)
     for _ in range(2):
         # The columns stay nearly orthogonal, so the diagonals stand for the Gram matrices.
         power = xp.real(x * xp.conj(x))
@@ -38,6 +36,17 @@ def sharpened(a: Array, b: Array, beta: float, x: Array) -> Array:
         # Going half as far again makes up for the iteration's caution.
         x = 1.5 * beta / (a / w + (beta - 1) / norms) * _pull(b, x) - 0.5 * x
     return orthonormal_basis(x)
+
+
+def iterated(a: Array, b: Array, beta: float, x: Array) -> Array:
+    """Take one step of that iteration, with none of its short cuts."""
+    return orthonormal_basis(_iterate(a, b, beta, x))
+
+
+def _iterate(a: Array, b: Array, beta: float, x: Array) -> Array:
+    w, turn = eigh(adjoint(x) @ (a * x))
+    factors = beta / (namespace(x).real(a) / w[..., None, :] + (beta - 1))
+    return factors * _pull(b, x @ turn)
 
 
 def _pull(b: Array, x: Array) -> Array:
