@@ -23,7 +23,6 @@ from manifoldkit.criteria.quadratic.pencil import as_pencil_matrix
 from manifoldkit.criteria.signals.contrasts import conjugate
 from manifoldkit.criteria.signals.whitening import centre
 from manifoldkit.manifolds import ComplexGrassmann, Grassmann
-from manifoldkit.manifolds.base import gaussian
 from manifoldkit.result import Result
 from manifoldkit.solver import maximize, minimize
 
@@ -75,19 +74,21 @@ def extreme_eigenpairs(
     if not smallest:
         xp = namespace(values)
         values, vectors = xp.flip(values, axis=-1), xp.flip(vectors, axis=-1)
-    unit = size / weight
-    value, slope = scale(unit, (result.value, result.gradient_norm))
-    result = attrs.evolve(result, value=value, gradient_norm=slope)
-    return Eigenpairs(scale(unit, values), scale(weight**-0.5, vectors), result)
+    if type(unit := size / weight) is not float:
+        values, vectors = scale(unit, values), scale(weight**-0.5, vectors)
+        value, slope = scale(unit, (result.value, result.gradient_norm))
+        result = attrs.evolve(result, value=value, gradient_norm=slope)
+    return Eigenpairs(values, vectors, result)
 
 
 def _near_one(matrix: Any, name: str) -> tuple[Any, Any]:
     """Divide each matrix by its size, if squares of that would be out of range.
 
-    Returns the matrices and the divisors.
+    Returns the matrices and the divisors, which are a plain 1.0 if none was needed.
     """
     matrix = as_pencil_matrix(matrix, name)
-    probe = gaussian(0, (matrix.shape[-1], 1), False)
+    # As patternless as a random probe, and quicker to make.
+    probe = np.sin(np.arange(1.0, matrix.shape[-1] + 1)[:, None] ** 2)
     if is_array(matrix):
         probe = convert_like(probe, matrix, is_complex(matrix))
     elif matrix.dtype.char in "fF":

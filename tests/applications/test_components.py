@@ -110,3 +110,20 @@ def test_masked_samples_are_not_taken_for_data():
     with pytest.raises(ValueError, match="samples has masked entries"):
         mk.principal_components(samples)
     assert_allclose(mk.principal_components(samples[::2]).values, 5)
+
+
+def test_most_eigenpairs_of_a_sparse_matrix_need_no_steps():
+    line = sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(199, 199))
+    pairs = mk.extreme_eigenpairs(line, 180, smallest=True)
+    assert_allclose(pairs.values, 2 - 2 * np.cos(np.arange(1, 181) * np.pi / 200))
+    assert pairs.result.iterations == 0
+
+
+@pytest.mark.parametrize("shapes", [((), (4,)), ((4,), ()), ((2, 1), (3,))])
+def test_the_batch_axes_of_matrix_and_metric_broadcast(shapes):
+    rng = np.random.default_rng(0)
+    factors = [rng.normal(size=(*shape, 4, 9)) for shape in shapes]
+    matrix, metric = (z @ z.mT for z in factors)
+    expected = np.sort(np.linalg.eigvals(np.linalg.solve(metric, matrix)).real)
+    pairs = mk.extreme_eigenpairs(matrix, 2, metric, smallest=True)
+    assert_allclose(pairs.values, expected[..., :2])

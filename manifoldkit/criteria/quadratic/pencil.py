@@ -17,7 +17,6 @@ from manifoldkit.arrays import (
     namespace,
     real_inner,
     smaller,
-    spread,
 )
 from manifoldkit.criteria.base import Criterion, batched
 from manifoldkit.criteria.columns import Columns
@@ -119,9 +118,11 @@ class Pencil(Columns, Criterion):
             )
         if self.is_complex and not manifold.is_complex:
             raise manifold.too_real("a matrix is")
-        stored = is_array(self.matrix) or is_array(self.metric)
+        p = math.prod(shape[1:])
+        # For a large share of the eigenvectors, a dense copy is the quicker.
+        stored = is_array(self.matrix) or is_array(self.metric) or n < 8 * p
         prepare = self._prepare_dense if stored else self._prepare_sparse
-        bound, model = prepare(math.prod(shape[1:]), manifold.is_complex)
+        bound, model = prepare(p, manifold.is_complex)
         probes = convert_like(gaussian(0, (n, 2), False), model, manifold.is_complex)
         images = bound.products(probes)
         if bound.eigenvalues is None:
@@ -253,6 +254,6 @@ def _lengths(columns: Array) -> Array:
 def _sizes(z: Array, az: Array, bz: Array) -> Array:
     xp = namespace(z)
     mean = real_inner(z, az) / real_inner(z, bz)
-    rest = az - spread(mean, az) * bz
+    rest = az - mean[..., None, None] * bz
     norms = (real_inner(v, v) ** 0.5 / real_inner(z, z) ** 0.5 for v in (rest, bz))
     return xp.stack(xp.broadcast_arrays(mean, *norms), axis=-1)
