@@ -19,6 +19,7 @@ Shape: TypeAlias = tuple[int, ...]
 Seed: TypeAlias = "int | np.random.Generator | None"
 
 _NAMESPACES: dict[type, Any] = {np.ndarray: np, float: np, int: np, bool: np}
+_FLOATING = frozenset(map(np.dtype, "fdFD"))
 
 
 class Components(tuple):
@@ -64,6 +65,8 @@ def is_array(x: Any) -> bool:
 
 def is_complex(x: Array) -> bool:
     """Tell whether `x` has a complex dtype."""
+    if type(x) is np.ndarray:
+        return x.dtype.char in "DF"
     xp = namespace(x)
     return x.dtype == xp.complex128 or x.dtype == xp.complex64
 
@@ -91,6 +94,8 @@ def as_floating(x: Any, name: str) -> Array:
         TypeError: `x` does not hold numbers. The message calls it `name`.
         ValueError: `x` is ragged, or has masked entries.
     """
+    if type(x) is np.ndarray and x.dtype in _FLOATING:
+        return x
     if not is_array(x) or isinstance(x, np.ndarray | np.generic):
         x = number_array(x, name)
     xp = namespace(x)
@@ -135,6 +140,10 @@ def filled(model: Array, value: float) -> Array:
     """Return `value` for each problem, shaped and typed like `model`."""
     if isinstance(model, np.generic):
         return type(model)(value)
+    if type(model) is np.ndarray:
+        array = np.empty(model.shape, model.dtype)
+        array.fill(value)
+        return array
     return namespace(model).full_like(model, value)
 
 
@@ -151,6 +160,22 @@ def _constant(values: tuple, xp: Any, dtype: Any, device: Any) -> Array:
 def adjoint(x: Array) -> Array:
     """Return the conjugate transpose of each matrix."""
     return x.mT.conj() if type(x) is np.ndarray else namespace(x).conj(x.mT)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """Return a @ b; for small single matrices, in half the time of NumPy's operator."""
+    return a.dot(b) if type(a) is np.ndarray and a.ndim == 2 == b.ndim else a @ b
+
+
+def matvec(matrix: Array, v: Array) -> Array:
+    """Return each problem's matrix times its vector."""
+    if type(v) is np.ndarray:
+        if v.ndim == 1:
+            return matrix.dot(v)
+        if matrix.shape[-2] * matrix.shape[-1] < 128:
+            # A call of BLAS for each problem would cost more than the arithmetic.
+            return np.einsum("...ij,...j->...i", matrix, v)
+    return (matrix @ v[..., None])[..., 0]
 
 
 def real_inner(u: Array, v: Array, ndim: int = 2) -> Array:
@@ -201,6 +226,8 @@ def select(mask: Array, chosen: Tree, other: Tree) -> Tree:
     """Take `chosen` for the problems where `mask` holds, and `other` for the rest."""
     if mask.ndim == 0:
         return chosen if mask else other
+    if type(chosen) is np.ndarray and chosen.ndim == mask.ndim:
+        return np.where(mask, chosen, other)
     xp = namespace(mask)
     return tree_map(lambda a, b: xp.where(spread(mask, a), a, b), chosen, other)
 
@@ -218,6 +245,8 @@ def smaller(a: Array, b: Array) -> Array:
 def ratio(numerator: Array, denominator: Array) -> Array:
     """Divide per-problem numbers, giving 0 where the denominator is not positive."""
     usable = denominator > 0
+    if usable.ndim == 0 and usable:
+        return numerator / denominator
     quotient = numerator / select(usable, denominator, filled(denominator, 1))
     return select(usable, quotient, filled(quotient, 0))
 
@@ -229,11 +258,15 @@ def finite(value: Array) -> Array:
 
 def all_true(mask: Array) -> bool:
     """Tell whether `mask` holds for every problem."""
+    if type(mask) is np.ndarray:
+        return int(np.count_nonzero(mask)) == mask.size
     return bool(mask if mask.ndim == 0 else namespace(mask).all(mask))
 
 
 def any_true(mask: Array) -> bool:
     """Tell whether `mask` holds for any problem."""
+    if type(mask) is np.ndarray:
+        return bool(np.count_nonzero(mask))
     return bool(mask if mask.ndim == 0 else namespace(mask).any(mask))
 
 
@@ -261,6 +294,14 @@ def take(tree: Tree, rows: Array) -> Tree:
     return tree_map(lambda x: pick(x, rows, axis=0) if x.ndim else x, tree)
 
 
+def assign(x: Array, index: Any, value: Array) -> Array:
+    """Return `x` after `x[index] = value`: a copy, if its library forbids changes."""
+    if type(x) is not np.ndarray and hasattr(x, "at"):
+        return x.at[index].set(value)
+    x[index] = value
+    return x
+
+
 def put(tree: Tree, mask: Array, part: Tree, owned: bool = False) -> Tree:
     """Return a flat batch with `part` in place of the masked problems.
 
@@ -271,7 +312,7 @@ def put(tree: Tree, mask: Array, part: Tree, owned: bool = False) -> Tree:
     def replace(x: Array, new: Array) -> Array:
         if x.ndim:
             x = x if owned and x.ndim > 1 else xp.asarray(x, copy=True)
-            x[mask] = new
+            x = assign(x, mask, new)
         return x
 
     return tree_map(replace, tree, part)

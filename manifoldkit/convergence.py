@@ -18,6 +18,7 @@ def converged(progress: Progress, tolerance: float) -> Array:
     problem, point, stalled = progress.problem, progress.point, progress.stalled
     norm, iteration = point.gradient_norm, progress.iteration
     known = problem.criterion.gradient_scale(point.x, problem.signed(point.value))
+    any_stalled = any_true(stalled)
     if known is not None:
         small = norm < tolerance * known
     else:
@@ -28,13 +29,13 @@ def converged(progress: Progress, tolerance: float) -> Array:
                 value = problem.ledger.true_value(problem, point)
                 progress = progress._replace(point=point._replace(value=value))
             small = _confirm(progress, small, tolerance)
-        if iteration == 0 or any_true(stalled & ~small):
+        if iteration == 0 or (any_stalled and any_true(stalled & ~small)):
             small = small | _small_at_rest(progress, tolerance)
     if problem.criterion.offers("rounding"):
         small = small | _gain_is_rounding(progress, ~small)
     # Few problems come down to rounding, so it is seldom measured.
     due = iteration >= 16 and iteration.bit_count() == 1
-    if any_true(~small if due else stalled & ~small):
+    if (due or any_stalled) and any_true(~small if due else stalled & ~small):
         noise = problem.gradient_noise(point)
         lost = (stalled & (norm < 8 * noise)) | ((norm < 2 * noise) & due)
         # A gradient that keeps under a third of its digits is faulty, not rounded.

@@ -1,6 +1,8 @@
 """Batched factorisations in which a failed member gives NaN and spoils no other."""
 
 from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from manifoldkit.arrays import (
     concatenate,
     constant,
     convert_like,
+    matmul,
     namespace,
     put,
     real_inner,
@@ -115,10 +118,10 @@ def orthonormal_basis(matrices: Array, skewed: Array | None = None) -> Array:
     """
     xp, q = namespace(matrices), None
     if skewed is None or not all_true(skewed):
-        gram = adjoint(matrices) @ matrices
+        gram = matmul(adjoint(matrices), matrices)
         unmixing = adjoint(inverse(cholesky(gram)))
         with np.errstate(all="ignore"):
-            q = matrices @ unmixing
+            q = matmul(matrices, unmixing)
         if skewed is None:
             condition = real_inner(unmixing, diagonal(gram)[..., None] * unmixing)
             skewed = ~(condition < 50 * gram.shape[-1])
@@ -131,10 +134,17 @@ def orthonormal_basis(matrices: Array, skewed: Array | None = None) -> Array:
 
 
 def identity_like(matrices: Array) -> Array:
-    """Return one identity matrix with as many columns as `matrices`."""
-    return namespace(matrices).eye(
-        matrices.shape[-1], dtype=matrices.dtype, device=matrices.device
-    )
+    """Return one identity matrix with as many columns as `matrices`. Never change it."""
+    size = matrices.shape[-1]
+    make = _small_identity if size <= 32 else _identity
+    return make(namespace(matrices), size, matrices.dtype, matrices.device)
+
+
+def _identity(xp: Any, size: int, dtype: Any, device: Any) -> Array:
+    return xp.eye(size, dtype=dtype, device=device)
+
+
+_small_identity = lru_cache(maxsize=64)(_identity)
 
 
 def inverse_and_log_determinant(matrices: Array) -> tuple[Array, Array]:

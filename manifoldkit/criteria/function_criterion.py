@@ -32,7 +32,7 @@ from manifoldkit.manifolds.base import Manifold
 Function: TypeAlias = Callable[..., Any]
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class FunctionCriterion(Criterion):
     """What `Criterion.from_functions` makes.
 

@@ -5,7 +5,15 @@ import functools
 import operator
 from collections.abc import Iterable, Sequence
 
-from manifoldkit.arrays import Array, Tree, adjoint, constant, namespace, real_inner
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    adjoint,
+    constant,
+    matmul,
+    namespace,
+    real_inner,
+)
 from manifoldkit.criteria.base import Criterion, Evaluation, Restriction
 from manifoldkit.criteria.columns import on_circle, plus_adjoint
 from manifoldkit.linalg import inverse_and_log_determinant
@@ -37,7 +45,9 @@ class LogDeterminants(Criterion):
         grams = self.grams(x, products)
         inverses, logs = inverse_and_log_determinant(grams)
         weighted = constant(tuple([((2.0 * w,),) for w in self.weights]), x) * inverses
-        gradient = total([kx @ weighted[..., k, :, :] for k, kx in enumerate(products)])
+        gradient = total(
+            [matmul(kx, weighted[..., k, :, :]) for k, kx in enumerate(products)]
+        )
         return Evaluation(self._weigh(logs), gradient, (products, grams, inverses))
 
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
@@ -67,7 +77,7 @@ class LogDeterminants(Criterion):
         """Return xᴴ times each product, stacked along axis −3."""
         left = adjoint(x)
         return namespace(x).concat(
-            [(left @ k)[..., None, :, :] for k in products], axis=-3
+            [matmul(left, k)[..., None, :, :] for k in products], axis=-3
         )
 
     def _weigh(self, terms: Array) -> Array:

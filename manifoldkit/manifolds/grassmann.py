@@ -6,7 +6,7 @@ from functools import cached_property
 import attrs
 
 from manifoldkit import linalg, validators
-from manifoldkit.arrays import Array, Shape, adjoint, namespace, ratio
+from manifoldkit.arrays import Array, Shape, adjoint, matmul, namespace, ratio
 from manifoldkit.manifolds.base import EmbeddedManifold
 from manifoldkit.manifolds.matrices import (
     from_spectrum,
@@ -39,7 +39,7 @@ class _Subspaces(EmbeddedManifold):
         return self.p * (self.n - self.p) * (2 if self.is_complex else 1)
 
     def project(self, x: Array, v: Array) -> Array:
-        return v - x @ (adjoint(x) @ v)
+        return v - matmul(x, matmul(adjoint(x), v))
 
     def retract(self, x: Array, v: Array) -> Array:
         """Orthogonalise the columns of x + v in turn."""

@@ -61,7 +61,7 @@ class Hypersphere(EmbeddedManifold):
     def nearest_point(self, x: Array) -> Array:
         # Dividing by the largest entry first keeps the squares in range.
         xp = namespace(x)
-        peak = xp.max(xp.abs(x), axis=tuple(range(-len(self.shape), 0)))
+        peak = xp.max(abs(x), axis=tuple(range(-len(self.shape), 0)))
         return self._normalize(x / spread(peak, x))
 
     def convert_hessian(

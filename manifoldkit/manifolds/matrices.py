@@ -14,6 +14,7 @@ from manifoldkit.arrays import (
     convert_like,
     epsilon,
     is_complex,
+    matmul,
     namespace,
     real_inner,
     select,
@@ -29,7 +30,7 @@ def skew_part(matrices: Array) -> Array:
 
 def from_spectrum(vectors: Array, values: Array) -> Array:
     """Return U diag(values) Uᴴ."""
-    return (vectors * values[..., None, :]) @ adjoint(vectors)
+    return matmul(vectors * values[..., None, :], adjoint(vectors))
 
 
 def svd(matrices: Array) -> tuple[Array, Array, Array]:
@@ -46,7 +47,7 @@ def svd(matrices: Array) -> tuple[Array, Array, Array]:
 
 def polished(frames: Array) -> Array:
     """Square the error of nearly orthonormal columns, by a Newton–Schulz step."""
-    return 1.5 * frames - frames @ (0.5 * (adjoint(frames) @ frames))
+    return 1.5 * frames - matmul(frames, 0.5 * matmul(adjoint(frames), frames))
 
 
 def polar_factor(matrices: Array, special: bool = False) -> Array:

@@ -12,6 +12,7 @@ from manifoldkit.arrays import (
     Shape,
     adjoint,
     filled,
+    matmul,
     namespace,
     real_inner,
     scale,
@@ -105,6 +106,8 @@ class _WhitenedCone(_Cone):
 
     is_complex: bool = False
 
+    plain_tangents = True
+
     def inner(self, x: Array, u: Array, v: Array) -> Array:
         return real_inner(u, v)
 
@@ -134,15 +137,15 @@ class _WhitenedCone(_Cone):
 
 
 def _congruence(factor: Array, v: Array) -> Array:
-    return hermitian_part(factor @ v @ adjoint(factor))
+    return hermitian_part(matmul(matmul(factor, v), adjoint(factor)))
 
 
 def _flow(root: Array, white: Array, t: Array) -> tuple[Array, Array, Array]:
     """Return a geodesic's point y = FFᴴ, F, and λ of its velocity F diag(λ) Fᴴ."""
     rates, vectors = linalg.eigh(white)
     growth = namespace(root).exp(0.5 * per_problem(t, rates) * rates)
-    factor = (root @ vectors) * growth[..., None, :]
-    return hermitian_part(factor @ adjoint(factor)), factor, rates
+    factor = matmul(root, vectors) * growth[..., None, :]
+    return hermitian_part(matmul(factor, adjoint(factor))), factor, rates
 
 
 def _logarithms(x: Array, y: Array) -> tuple[Array, Array]:

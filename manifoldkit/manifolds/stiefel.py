@@ -13,6 +13,7 @@ from manifoldkit.arrays import (
     Shape,
     adjoint,
     as_floating,
+    matmul,
     namespace,
     scale,
     to_numpy,
@@ -94,7 +95,7 @@ class Frames(EmbeddedManifold):
 
     def project(self, x: Array, v: Array) -> Array:
         """Return v − xS, where the Hermitian S solves DS + SD = xᴴv + vᴴx."""
-        tangent = v - x @ self._multipliers(x, v)
+        tangent = v - matmul(x, self._multipliers(x, v))
         return tangent if self.diagonal is None else tangent * self._weights(x).live
 
     def retract(self, x: Array, v: Array) -> Array:
@@ -155,7 +156,7 @@ class Frames(EmbeddedManifold):
         )
 
     def _multipliers(self, x: Array, v: Array) -> Array:
-        symmetric = linalg.hermitian_part(adjoint(x) @ v)
+        symmetric = linalg.hermitian_part(matmul(adjoint(x), v))
         return (
             symmetric if self.diagonal is None else symmetric * self._weights(x).halves
         )

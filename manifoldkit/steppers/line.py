@@ -1,5 +1,6 @@
 """Steppers that pick a direction, then search the curve along it."""
 
+import math
 from typing import ClassVar, NamedTuple
 
 import attrs
@@ -57,15 +58,18 @@ class LineStepper(Stepper):
             t = t * filled(line.value, 1)
         end, velocity, slope = line.reach(t)
         moved = (t > line.least_step) & finite(end.value + slope)
-        failed, noise = ~moved, memory.noise
-        if not all_true(moved):
+        noise = memory.noise
+        if all_true(moved):
+            failed = stalled = filled(moved, False)
+        else:
+            # A direction starts afresh after a failure, so only a second one is final.
+            failed = ~moved
+            stalled = failed & (moved if memory.failed is None else memory.failed)
             stay = point, scale(filled(t, 0), point.gradient), filled(t, 0)
             end, velocity, t = select(moved, (end, velocity, t), stay)
             # Rounding may have hidden the decrease, so trust the slopes more from now on.
             noise = filled(t, 0) if noise is None else noise
             noise = select(moved, noise, problem.worst_noise(point))
-        # A direction starts afresh after a failure, so only a second one is final.
-        stalled = failed & (memory.failed if memory.failed is not None else moved)
         learned = self.direction.learn(problem, Move(point, end, t, velocity), learned)
         return end, _Memory(learned, remembered, t * line.slope, failed, noise), stalled
 
@@ -73,7 +77,7 @@ class LineStepper(Stepper):
         self, problem: Problem, point: Point, direction: Array, gain: Array
     ) -> Line:
         slope = problem.manifold.inner(point.x, point.gradient, direction)
-        descends = (slope < 0) & finite(slope)
+        descends = (slope < 0) & (slope > -math.inf)
         if not all_true(descends):
             steepest = scale(problem.length / problem.gradient_scale, -point.gradient)
             direction = select(descends, direction, steepest)

@@ -13,6 +13,7 @@ from manifoldkit.arrays import (
     any_true,
     concatenate,
     epsilon,
+    matmul,
     namespace,
     rows_where,
     take,
@@ -56,13 +57,13 @@ class EigenbasisQuotient(BoundQuotient):
         )
 
     def products(self, x: Array) -> tuple[Array, Array]:
-        return self.a * x, self.b @ x
+        return self.a * x, matmul(self.b, x)
 
     def encode(self, x: Array) -> Array:
         return adjoint(self._basis()) @ super().encode(x)
 
     def decode(self, x: Array) -> Array:
-        return super().decode(self._basis() @ x)
+        return super().decode(matmul(self._basis(), x))
 
     def _basis(self) -> Array:
         basis = self.spectra.basis

@@ -13,6 +13,7 @@ from manifoldkit.arrays import (
     convert_like,
     epsilon,
     filled,
+    matmul,
     namespace,
     real_inner,
     scale,
@@ -126,9 +127,9 @@ class BoundQuotient(QuotientFormulas):
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
         """Precondition `v`; `preconditioner.apply` takes its part orthogonal to x."""
         left = adjoint(x) if self.width == 1 else adjoint(x) / self.width
-        inside = left @ v
-        image = preconditioner.apply(v - x @ inside)
+        inside = matmul(left, v)
+        image = preconditioner.apply(v - matmul(x, inside))
         # Along x's own columns the curvature is 4(β − 1)/width, and at β = 1 none.
         along = 0.25 * self.width / (self.beta - 1) if self.beta > 1 else 0.0
-        image += x @ (along * inside - left @ image)
+        image += matmul(x, along * inside - matmul(left, image))
         return image if self.log else scale(1 / self.value(x), image)

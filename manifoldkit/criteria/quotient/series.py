@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from manifoldkit.arrays import Array, Tree, adjoint, namespace
+from manifoldkit.arrays import Array, Tree, adjoint, matmul, namespace
 from manifoldkit.linalg import eigh
 
 # The polynomial's degree and range. Problems with LARGE_FROM rows or more have closer
@@ -44,18 +44,18 @@ class InverseHessian(NamedTuple):
         w, turn = eigh(grams[..., 0, :, :])
         w, back, level = abs(w)[..., None, :], adjoint(turn), (beta - 1) / width
         b_inverse = inverses[..., 1, :, :]
-        along = bx @ b_inverse
+        along = matmul(bx, b_inverse)
         # The second term is 0 but for the inverse's rounding, which T would magnify.
-        error = bx - along @ grams[..., 1, :, :]
-        remainder = b - along @ adjoint(bx) - error @ adjoint(along)
-        coupling = (ax @ inverses[..., 0, :, :] - x * (1 / width)) @ turn
+        error = bx - matmul(along, grams[..., 1, :, :])
+        remainder = b - matmul(along, adjoint(bx)) - matmul(error, adjoint(along))
+        coupling = matmul(matmul(ax, inverses[..., 0, :, :]) - x * (1 / width), turn)
         return cls(
             turn=turn,
             back=0.5 * back,
             factors=xp.astype(1 / (xp.real(a) / w + level), x.dtype),
             # S above κEᴴ, so that one product serves both terms of T.
             rows=xp.concat([remainder, (1 - 1 / beta) * adjoint(coupling)], axis=-2),
-            b_weights=beta * (back @ b_inverse @ turn),
+            b_weights=beta * matmul(matmul(back, b_inverse), turn),
             coupling=coupling,
             coupling_weights=xp.astype(beta / (1 + (beta - 1) * (w / w.mT)), x.dtype),
         )
@@ -63,19 +63,19 @@ class InverseHessian(NamedTuple):
     def apply(self, v: Array) -> Array:
         """Return about the inverse Hessian times `v`, which is orthogonal to x."""
         n = v.shape[-2]
-        first = self.factors * (v @ self.turn)
+        first = self.factors * matmul(v, self.turn)
         leading, *others = _polynomial(*(SMALL if n < LARGE_FROM else LARGE))
         image = leading * first
         for coefficient in others:
-            both = self.rows @ image
+            both = matmul(self.rows, image)
             overlap = both[..., n:, :]
-            image = both[..., :n, :] @ self.b_weights
-            image += self.coupling @ (
-                self.coupling_weights * overlap + adjoint(overlap)
+            image = matmul(both[..., :n, :], self.b_weights)
+            image += matmul(
+                self.coupling, self.coupling_weights * overlap + adjoint(overlap)
             )
             image *= self.factors
             image += coefficient * first
-        return image @ self.back
+        return matmul(image, self.back)
 
 
 @cache

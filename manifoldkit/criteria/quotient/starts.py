@@ -10,6 +10,7 @@ from manifoldkit.arrays import (
     Tree,
     adjoint,
     any_true,
+    matmul,
     namespace,
     rows_where,
     take,
@@ -32,7 +33,7 @@ def sharpened(a: Array, b: Array, beta: float, x: Array) -> Array:
     for _ in range(2):
         # The columns stay nearly orthogonal, so the diagonals stand for the Gram matrices.
         power = xp.real(x * xp.conj(x))
-        w, norms = a.mT @ power, xp.sum(power, axis=-2, keepdims=True)
+        w, norms = matmul(a.mT, power), xp.sum(power, axis=-2, keepdims=True)
         # Going half as far again makes up for the iteration's caution.
         x = 1.5 * beta / (a / w + (beta - 1) / norms) * _pull(b, x) - 0.5 * x
     return orthonormal_basis(x)
@@ -44,14 +45,14 @@ def iterated(a: Array, b: Array, beta: float, x: Array) -> Array:
 
 
 def _iterate(a: Array, b: Array, beta: float, x: Array) -> Array:
-    w, turn = eigh(adjoint(x) @ (a * x))
+    w, turn = eigh(matmul(adjoint(x), a * x))
     factors = beta / (namespace(x).real(a) / w[..., None, :] + (beta - 1))
-    return factors * _pull(b, x @ turn)
+    return factors * _pull(b, matmul(x, turn))
 
 
 def _pull(b: Array, x: Array) -> Array:
-    bx = b @ x
-    return bx @ inverse(adjoint(x) @ bx)
+    bx = matmul(b, x)
+    return matmul(bx, inverse(matmul(adjoint(x), bx)))
 
 
 def tilted(
