@@ -1,17 +1,22 @@
 """Unitary matrices and rotations."""
 
+from functools import cached_property
+
 import attrs
 
 from manifoldkit import linalg
 from manifoldkit.arrays import (
     Array,
+    Shape,
     adjoint,
     all_true,
     epsilon,
+    matmul,
     real_inner,
     scale,
     select,
 )
+from manifoldkit.manifolds.base import EmbeddedManifold, Manifold
 from manifoldkit.manifolds.matrices import (
     polar_factor,
     polished,
@@ -36,19 +41,11 @@ class _Group(Frames):
 
     def retract(self, x: Array, v: Array) -> Array:
         """Return Cayley's x(I + Ω/2)(I − Ω/2)⁻¹, with Ω = xᴴv."""
-        half = 0.5 * skew_part(adjoint(x) @ v)
-        # On a short step the series' first terms leave an error that polishing removes.
-        short = real_inner(half, half) < 0.5 * epsilon(half) ** 0.25
-        y = x + v + v @ half
-        if not all_true(short):
-            resolvent = linalg.inverse(linalg.identity_like(x) - half)
-            y = select(short, y, x @ (2 * resolvent) - x)
-        return polished(y)
+        return self.intrinsic().retract(x, skew_part(adjoint(x) @ v))
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         """Return x exp(t xᴴv) and its velocity."""
-        spin = skew_part(adjoint(x) @ v)
-        y = polished(x @ skew_exp(scale(t, spin)))
+        y, spin = self.intrinsic().geodesic(x, skew_part(adjoint(x) @ v), t)
         return y, y @ spin
 
     def log(self, x: Array, y: Array) -> Array:
@@ -58,6 +55,69 @@ class _Group(Frames):
     def distance(self, x: Array, y: Array) -> Array:
         angles = rotation_angles(x, y)
         return real_inner(angles, angles, 1) ** 0.5
+
+    def intrinsic(self) -> Manifold:
+        return _Spins(self)
+
+
+@attrs.frozen(slots=False)
+class _Spins(EmbeddedManifold):
+    """The group with the tangent xΩ held as Ω, which saves half the matrix products."""
+
+    group: _Group
+
+    rotation_invariant = True
+
+    @cached_property
+    def shape(self) -> Shape:
+        return self.group.shape
+
+    @cached_property
+    def is_complex(self) -> bool:
+        return self.group.is_complex
+
+    @property
+    def dimension(self) -> int:
+        return self.group.dimension
+
+    def project(self, x: Array, v: Array) -> Array:
+        return skew_part(v)
+
+    def convert_gradient(self, x: Array, gradient: Array) -> Array:
+        return skew_part(matmul(adjoint(x), gradient))
+
+    def convert_hessian(
+        self, x: Array, gradient: Array, product: Array, v: Array
+    ) -> Array:
+        left = adjoint(x)
+        return skew_part(left @ product - v @ linalg.hermitian_part(left @ gradient))
+
+    def embed(self, x: Array, v: Array) -> Array:
+        return matmul(x, v)
+
+    def retract(self, x: Array, v: Array) -> Array:
+        # On a short step the series' first terms leave an error that polishing removes.
+        short = real_inner(v, v) < 2 * epsilon(v) ** 0.25
+        identity, half = linalg.identity_like(v), 0.5 * v
+        resolvent = identity + half
+        if not all_true(short):
+            resolvent = select(short, resolvent, linalg.inverse(identity - half))
+        return polished(x + matmul(matmul(x, v), resolvent))
+
+    def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        return polished(x @ skew_exp(scale(t, v))), v
+
+    def period(self, x: Array, v: Array) -> Array:
+        return self.group.period(x, v)
+
+    def nearest_point(self, x: Array) -> Array:
+        return self.group.nearest_point(x)
+
+    def too_real(self, subject: str) -> ValueError:
+        return self.group.too_real(subject)
+
+    def _lacks(self, what: str) -> NotImplementedError:
+        return self.group._lacks(what)
 
 
 class Unitary(_Group):

@@ -118,7 +118,9 @@ def test_a_rule_follows_the_tangents_of_pymanopts_rotations():
     )
     cost, gradient = wrap(lambda x: -np.sum(x * target)), wrap(lambda x: -target)
     problem = pymanopt.Problem(group, cost, euclidean_gradient=gradient)
-    result = run("ConjugateGradient", problem, line_searcher=to_pymanopt(mk.Wolfe()))
+    # All gradients here are parallel, so the default weights would cancel the direction.
+    settings = {"line_searcher": to_pymanopt(mk.Wolfe()), "beta_rule": "PolakRibiere"}
+    result = run("ConjugateGradient", problem, **settings)
     assert_allclose(result.point, target, atol=1e-6)
 
 
