@@ -33,6 +33,10 @@ class Power(Manifold):
     def is_complex(self) -> bool:
         return self.base.is_complex
 
+    @cached_property
+    def plain_tangents(self) -> bool:
+        return self.base.plain_tangents
+
     @property
     def dimension(self) -> int:
         return self.k * self.base.dimension

@@ -62,8 +62,8 @@ class Criterion(abc.ABC):
 
     Attributes:
         preconditioner_lifetime: The steps for which one `preconditioner` serves.
-        curvature_memory: The past steps from which it pays to estimate the curvature.
-            The better the preconditioner, the fewer.
+        curvature_memory: The past steps from which it pays to estimate the curvature
+            that the preconditioner misses. The better that is, the fewer.
         riemannian: The gradient and the Hessian are Riemannian already.
         thread_safe: Several threads may evaluate it at once. If not, a batch is spread
             over cores only when `n_jobs` asks for it.

@@ -69,6 +69,11 @@ class Manifold(abc.ABC):
         """The real dimension."""
         raise self._lacks("stated dimension")
 
+    @cached_property
+    def plain_tangents(self) -> bool:
+        """Whether `inner` is Re tr(uᴴv), and directions need no transports."""
+        return self.embedded
+
     def norm(self, x: Array, v: Array) -> Array:
         """Return the length of the tangent `v` at `x`."""
         return self.inner(x, v, v) ** 0.5

@@ -52,6 +52,10 @@ class Product(Manifold):
     def is_complex(self) -> bool:
         return any(factor.is_complex for factor in self.factors)
 
+    @cached_property
+    def plain_tangents(self) -> bool:
+        return all(factor.plain_tangents for factor in self.factors)
+
     @property
     def dimension(self) -> int:
         return sum(factor.dimension for factor in self.factors)

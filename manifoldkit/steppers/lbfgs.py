@@ -5,27 +5,57 @@ from typing import ClassVar, NamedTuple
 import attrs
 
 from manifoldkit import validators
-from manifoldkit.arrays import Array, Tree, all_true, filled, scale, select, stretch
-from manifoldkit.criteria.base import Criterion
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    all_true,
+    assign,
+    filled,
+    matvec,
+    namespace,
+    scale,
+    select,
+    stretch,
+)
+from manifoldkit.manifolds.base import Manifold
 from manifoldkit.problem import Point, Problem
 from manifoldkit.steppers.base import Direction, Move
-from manifoldkit.steppers.preconditioning import Preconditioner, refresh, retain
+from manifoldkit.steppers.packing import Packing, packing_for
+from manifoldkit.steppers.preconditioning import refresh, retain
+
+# On points of more real numbers, a longer memory costs the time that it saves.
+SMALL_POINT = 8192
+# A memory longer than this gets its room only as the steps come.
+FIRST_ROOM = 24
+_ALL = slice(None)
 
 
-class _Memory(NamedTuple):
-    # Newest first: a step, the gradient's change, and 1 / their product (0 if unusable).
-    pairs: tuple[tuple[Array, Array, Array], ...]
-    gain: Array
-    preconditioner: Preconditioner | None
+class _Pairs(NamedTuple):
+    """The last steps, and the gradient's changes over them.
+
+    A new pair overwrites the oldest in place, so R is triangular only in order of age.
+    """
+
+    packing: Packing
+    steps: Array  # S
+    changes: Array  # Y
+    curvatures: Array  # The diagonal of D.
+    inverse: Array  # R⁻¹, whose row and column are 0 for an unusable pair.
+    slopes: Array  # S times the gradient at the last choice of a direction.
 
 
 @attrs.frozen(eq=False)
 class LBFGS(Direction):
-    """Limited-memory BFGS, by the two-loop recursion.
+    """Limited-memory BFGS, in the compact form of Byrd, Nocedal and Schnabel (1994).
+
+    With past steps as the rows of S and the gradient's changes as those of Y, the
+    inverse Hessian is VᵀH₀V + SᵀR⁻ᵀDR⁻¹S. Here V = I − YᵀR⁻¹S, and R and D are the
+    upper triangle and the diagonal of SYᵀ.
 
     Attributes:
         memory: The number of past steps from which the curvature is estimated. By
-            default 4, or as many as the criterion's preconditioner leaves use for.
+            default 8, but 4 on large points or where tangents need transports, and with
+            a preconditioner as many as the criterion advises.
         preconditioned: Start from the criterion's preconditioner, if it offers one.
     """
 
@@ -40,50 +70,109 @@ class LBFGS(Direction):
     def choose(
         self, problem: Problem, point: Point, memory: Tree
     ) -> tuple[Array, Tree]:
-        pairs, gain, preconditioner = memory or ((), None, None)
-        if self.preconditioned:
-            preconditioner = refresh(problem, point, preconditioner)
-        inner, x = problem.manifold.inner, point.x
-        # `v` is changed in place, which on large points is up to three times quicker.
-        v = -point.gradient
-        weights = []
-        for step, change, reciprocal in pairs:
-            weights.append(reciprocal * inner(x, step, v))
-            v -= scale(weights[-1], change)
-        if preconditioner is not None:
-            v = 1.0 * problem.criterion.precondition(x, v, preconditioner.arrays)
-        else:
-            if gain is None:
-                gain = problem.length / problem.gradient_scale
+        manifold, x = problem.manifold, point.x
+        precondition = problem.criterion.precondition
+        if memory is None:
+            gain = problem.length / problem.gradient_scale
+            initial = refresh(problem, point, None) if self.preconditioned else None
+            if initial is None:
+                v = scale(-gain, point.gradient)
+            else:
+                v = -precondition(x, point.gradient, initial.arrays)
+            return manifold.project(x, v), (None, 0, gain, retain(problem, initial))
+
+        pairs, count, gain, initial, reciprocal = memory
+        packing, steps, changes, curvatures, inverse, last_slopes = pairs
+        gradient = packing.pack(point.gradient)
+        slopes = _products(manifold, x, packing, steps, gradient, count)
+        newest = (count - 1) % slopes.shape[-1]
+        if count > 1:
+            # R's new column Sy is the change of the slopes, and costs no pass over S.
+            inverse = assign(inverse, (..., newest, _ALL), 0)
+            column = scale(reciprocal, matvec(inverse, last_slopes - slopes))
+            inverse = assign(inverse, (..., newest), column)
+        inverse = assign(inverse, (..., newest, newest), reciprocal)
+        pairs = _Pairs(packing, steps, changes, curvatures, inverse, slopes)
+
+        weights = matvec(inverse, slopes)
+        v = matvec(changes.mT, weights)
+        v -= gradient
+        initial = initial and refresh(problem, point, initial)
+        if initial is None:
             v = scale(gain, v)
-        for step, change, reciprocal in reversed(pairs):
-            v += scale(weights.pop() - reciprocal * inner(x, change, v), step)
-        # The oldest pair goes now, so that it takes no memory during the search.
-        kept = _Memory(
-            pairs[: self._length(problem) - 1], gain, retain(problem, preconditioner)
-        )
-        return problem.manifold.project(x, v), kept
+        else:
+            v = packing.pack(precondition(x, packing.unpack(v), initial.arrays))
+            initial = retain(problem, initial)
+        weights *= curvatures
+        weights += _products(manifold, x, packing, changes, v, count)
+        v = packing.unpack(v - matvec(steps.mT, matvec(inverse.mT, weights)))
+        return manifold.project(x, v), (pairs, count, gain, initial)
 
     def learn(self, problem: Problem, move: Move, memory: Tree) -> Tree:
-        pairs, gain, preconditioner = memory
-        manifold, x, y = problem.manifold, move.start.x, move.end.x
-        gradient = move.start.gradient
-        if not manifold.embedded:
-            gradient = manifold.transport(x, y, gradient)
-            pairs = tuple(
-                (manifold.transport(x, y, s), manifold.transport(x, y, c), reciprocal)
-                for s, c, reciprocal in pairs
-            )
-        step, change = stretch(move.t, move.velocity), move.end.gradient - gradient
+        pairs, count, gain, initial = memory
+        manifold, (start, end, t, velocity) = problem.manifold, move
+        if pairs is None or FIRST_ROOM <= count == pairs.slopes.shape[-1]:
+            pairs = self._with_room(problem, end, pairs, initial is not None)
+        packing, steps, changes, curvatures, inverse, slopes = pairs
+        length, gradient, y = curvatures.shape[-1], start.gradient, end.x
+        newest = count % length
+        if not manifold.plain_tangents:
+            gradient = manifold.transport(start.x, y, gradient)
+            for i in set(range(min(count, length))) - {newest}:
+                steps = _carried(manifold, move, packing, steps, i)
+                changes = _carried(manifold, move, packing, changes, i)
+        step, change = stretch(t, velocity), end.gradient - gradient
         curvature = manifold.inner(y, step, change)
-        convex, moved, zero = curvature > 0, move.t > 0, filled(curvature, 0)
-        if not all_true(moved):
-            pairs = tuple((s, c, select(moved, r, zero)) for s, c, r in pairs)
-        if preconditioner is None:
+        curvatures = assign(curvatures, (..., newest), curvature)
+        steps = assign(steps, (..., newest, _ALL), packing.pack(step))
+        changes = assign(changes, (..., newest, _ALL), packing.pack(change))
+        convex, reciprocal = curvature > 0, 1 / curvature
+        if initial is None:
             gain = select(convex, curvature / manifold.inner(y, change, change), gain)
-        pair = step, change, select(convex, 1 / curvature, zero)
-        return _Memory((pair, *pairs), gain, preconditioner)
+        if not all_true(convex):
+            reciprocal = select(convex, reciprocal, filled(reciprocal, 0))
+            inverse = select(t > 0, inverse, filled(inverse, 0))
+        pairs = _Pairs(packing, steps, changes, curvatures, inverse, slopes)
+        return pairs, count + 1, gain, initial, reciprocal
 
-    def _length(self, problem: Problem) -> int:
-        advised = problem.criterion if self.preconditioned else Criterion
-        return self.memory or advised.curvature_memory
+    def _with_room(
+        self, problem: Problem, point: Point, old: _Pairs | None, preconditioned: bool
+    ) -> _Pairs:
+        """Return arrays with as many rows as are needed for now, which hold `old`."""
+        model = point.gradient_norm
+        packing = old.packing if old else packing_for(point.gradient, model.ndim)
+        cheap = problem.manifold.plain_tangents and packing.size <= SMALL_POINT
+        usual = (
+            problem.criterion.curvature_memory if preconditioned else 8 if cheap else 4
+        )
+        room = 2 * old.slopes.shape[-1] if old else FIRST_ROOM
+        length = min(self.memory or usual, room)
+        zeros, shape = namespace(model).zeros, (*model.shape, length)
+        rows = (packing.size,), (packing.size,), (), (length,), ()
+        dtype, device = model.dtype, model.device
+        arrays = [zeros(shape + row, dtype=dtype, device=device) for row in rows]
+        if old:
+            parts = zip(arrays, old[1:], strict=True)
+            arrays = [assign(a, tuple(map(slice, b.shape)), b) for a, b in parts]
+        return _Pairs(packing, *arrays)
+
+
+def _products(
+    manifold: Manifold, x: Array, packing: Packing, rows: Array, v: Array, count: int
+) -> Array:
+    """Return the inner products at `x` of packed tangents: each of `rows` with `v`."""
+    if manifold.plain_tangents:
+        return matvec(rows, v)
+    products, v = namespace(v).zeros_like(rows[..., 0]), packing.unpack(v)
+    for i in range(min(count, rows.shape[-2])):
+        product = manifold.inner(x, packing.unpack(rows[..., i, :]), v)
+        products = assign(products, (..., i), product)
+    return products
+
+
+def _carried(
+    manifold: Manifold, move: Move, packing: Packing, rows: Array, i: int
+) -> Array:
+    """Return packed tangents with the one in row `i` transported along `move`."""
+    v = manifold.transport(move.start.x, move.end.x, packing.unpack(rows[..., i, :]))
+    return assign(rows, (..., i, _ALL), packing.pack(v))

@@ -1,0 +1,71 @@
+"""Tangents as rows of real numbers, so that many can be stacked in one matrix."""
+
+import itertools
+import math
+
+import numpy as np
+
+from manifoldkit.arrays import Array, Components, Tree, is_complex, namespace
+
+
+class _ArrayPacking:
+    def __init__(self, model: Array, batch_ndim: int) -> None:
+        self._xp, self._batch_ndim = namespace(model), batch_ndim
+        self._dtype, self._complex = model.dtype, is_complex(model)
+        # A matrix that is stored by columns is read by columns, which copies nothing.
+        self._by_columns = self._xp is np and not batch_ndim and model.flags.fnc
+        self._shape = tuple(model.T.shape if self._by_columns else model.shape)
+        self._shape = self._shape[batch_ndim:]
+        self._real = model.real.dtype if self._xp is np else None
+        self.size = math.prod(self._shape) * (2 if self._complex else 1)
+
+    def pack(self, v: Array) -> Array:
+        xp, batch = self._xp, v.shape[: self._batch_ndim]
+        if xp is np:
+            row = (v.T if self._by_columns else v).ravel()
+            if self._complex:
+                row = row.astype(self._dtype, copy=False).view(self._real)
+            return row.reshape(*batch, self.size) if batch else row
+        if self._complex:
+            v = xp.stack([xp.real(v), xp.imag(v)], axis=-1)
+        return xp.reshape(v, (*batch, self.size))
+
+    def unpack(self, row: Array) -> Array:
+        xp, shape = self._xp, row.shape[:-1] + self._shape
+        if xp is np:
+            if self._complex:
+                row = np.ascontiguousarray(row, self._real).view(self._dtype)
+            v = row.reshape(shape)
+            return v.T if self._by_columns else v
+        if self._complex:
+            row = xp.astype(row[..., ::2], self._dtype) + 1j * row[..., 1::2]
+        return xp.reshape(row, shape)
+
+
+class _TuplePacking:
+    def __init__(self, model: Tree, batch_ndim: int) -> None:
+        self._xp = namespace(model)
+        self._parts = [packing_for(part, batch_ndim) for part in model]
+        edges = [0, *itertools.accumulate(part.size for part in self._parts)]
+        self._places = [(..., slice(*ends)) for ends in itertools.pairwise(edges)]
+        self.size: int = edges[-1]
+
+    def pack(self, v: Tree) -> Array:
+        rows = [part.pack(u) for part, u in zip(self._parts, v, strict=True)]
+        return self._xp.concat(rows, axis=-1)
+
+    def unpack(self, row: Array) -> Tree:
+        places = zip(self._parts, self._places, strict=True)
+        return Components([part.unpack(row[place]) for part, place in places])
+
+
+Packing = _ArrayPacking | _TuplePacking
+
+
+def packing_for(model: Tree, batch_ndim: int) -> Packing:
+    """Return the map from tangents like `model` to rows of the shape (*batch, size).
+
+    The product of two rows is Re tr(uᴴv). Both `pack` and `unpack` may return views.
+    """
+    kind = _TuplePacking if isinstance(model, tuple) else _ArrayPacking
+    return kind(model, batch_ndim)
