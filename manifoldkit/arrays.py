@@ -136,6 +136,11 @@ def to_numpy(x: Array) -> np.ndarray:
     return x.get() if hasattr(x, "get") else np.from_dlpack(x)
 
 
+def detached(x: Any) -> Any:
+    """Cut a torch tensor from its graph, which would grow with every step of a solve."""
+    return x.detach() if getattr(x, "requires_grad", False) else x
+
+
 def filled(model: Array, value: float) -> Array:
     """Return `value` for each problem, shaped and typed like `model`."""
     if isinstance(model, np.generic):

@@ -73,6 +73,10 @@ def map_blocks(
             array = da.from_array(as_floating(array, name))
         if array.ndim < core_ndim:
             raise ValueError(f"{name} needs {core_ndim} axes, not shape {array.shape}")
+        if np.isnan(array.size):
+            raise ValueError(
+                f"{name} has blocks of unknown size; call its compute_chunk_sizes()"
+            )
         # A block must hold whole problems.
         blocks.append(array.rechunk(dict.fromkeys(range(-core_ndim, 0), -1)))
     try:

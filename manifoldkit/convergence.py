@@ -109,7 +109,9 @@ def _gain_is_rounding(progress: Progress, asked: Array) -> Array:
     """Tell where a preconditioned step promises less than the value can show."""
     problem, point = progress.problem, progress.point
     rounding = problem.criterion.rounding(point.x, point.shared)
-    asked = asked & (rounding > 0)
+    # A value that is nearly all rounding proves nothing.
+    legible = rounding < 0.02 * problem.gradient_scale * problem.length
+    asked = asked & (rounding > 0) & legible
     if not (problem.criterion.offers("precondition") and any_true(asked)):
         return progress.everywhere(False)
     if asked.ndim:

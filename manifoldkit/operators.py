@@ -61,6 +61,38 @@ def asymmetry(matrix: Any) -> float:
         return float(skew / (2 * np.linalg.norm(images) or 1.0))
 
 
+def banded_copy(matrix: Any) -> Any:
+    """Return a `LinearOperator` as a CSR array if it is banded, and all else as it is.
+
+    Columns further apart than the band is wide share no row, so one product reads them
+    all. A random product confirms the copy.
+    """
+    from scipy import sparse
+
+    if is_array(matrix) or sparse.issparse(matrix):
+        return matrix
+    n = matrix.shape[0]
+    rows, widest = np.arange(n), min(BAND_LIMIT // n - 1, 32)
+    dtype = as_floating(np.zeros(1, matrix.dtype), "the operator").dtype
+    middle = np.flatnonzero(matrix @ (rows == n // 2).astype(dtype))
+    seen = int(np.max(abs(middle - n // 2), initial=0))
+    probe = np.random.default_rng(0).standard_normal(n).astype(dtype)
+    for reach in sorted({seen, widest}) if seen <= widest else ():
+        period, copy = 2 * reach + 1, sparse.csr_array((n, n), dtype=dtype)
+        for first in range(period):
+            entries = (matrix @ (rows % period == first).astype(dtype)).astype(dtype)
+            columns = rows + (first - rows + reach) % period - reach
+            kept = (entries != 0) & (columns >= 0) & (columns < n)
+            copy += sparse.csr_array(
+                (entries[kept], (rows[kept], columns[kept])), (n, n)
+            )
+        with np.errstate(all="ignore"):
+            error, size = abs(copy @ probe - matrix @ probe), abs(copy) @ abs(probe)
+        if np.all(error <= 100 * np.finfo(dtype).eps * size):
+            return copy
+    return matrix
+
+
 class Band(NamedTuple):
     """A shared order of the rows in which some sparse Hermitian matrices are banded.
 

@@ -14,6 +14,7 @@ from manifoldkit.arrays import (
     Seed,
     Shape,
     convert_like,
+    detached,
     first_array,
     namespace,
     take,
@@ -131,7 +132,7 @@ def _lay_out(
     """
     batch, model = criterion.batch_shape, criterion.prototype
     if x0 is not None:
-        x0 = manifold.as_ambient(x0, "the start x0")
+        x0 = tree_map(detached, manifold.as_ambient(x0, "the start x0"))
         own = manifold.batch_shape(x0)
         batch = common_batch([batch, own], "the criterion and the start x0")
         if batch:

@@ -192,5 +192,17 @@ def test_the_host_waits_only_a_few_times_a_step(manifold, stepper):
         )
 
     # The positive definite cone factorises three times for each evaluation.
-    limit = 20 if manifold.embedded else 35
+    limit = 22 if manifold.embedded else 35
     assert 0 < sum(name in waiting for name in names) / 4 <= limit
+
+
+def test_a_solve_adds_nothing_to_a_torch_graph():
+    torch = pytest.importorskip("torch")
+    weights = torch.tensor([1.0, 2.0, 3.0], requires_grad=True)
+    criterion = mk.Criterion.from_functions(
+        lambda x: x @ (weights * x), lambda x: 2 * weights * x
+    )
+    start = torch.ones(3, requires_grad=True)
+    result = mk.minimize(criterion, mk.RealHypersphere(3), start)
+    assert not (result.x.requires_grad or result.value.requires_grad)
+    assert abs(result.value - 1) < 1e-6

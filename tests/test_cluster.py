@@ -175,3 +175,9 @@ def test_an_address_without_a_scheduler_gets_one_line(tmp_path, monkeypatch, cap
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert run_command(tmp_path, address) == 2
     assert f"no Dask scheduler at {address}" in capsys.readouterr().err
+
+
+def test_blocks_of_unknown_size_are_named():
+    chosen = da.from_array(A)[da.arange(len(A)) > 2]
+    with pytest.raises(ValueError, match=r"A has blocks .* compute_chunk_sizes"):
+        mk.maximize_quotient(chosen, B[0], 5)

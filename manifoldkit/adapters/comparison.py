@@ -114,7 +114,9 @@ def _named(solvers: Any) -> dict[str, Any]:
 def _starts(manifold: Manifold, x0: Any, count: int, rng: Seed) -> list[Tree]:
     validators.check_count("starts", count)
     if x0 is None:
-        return list(unstack(manifold.random_point(rng, (count,))))
+        return list(
+            unstack(manifold.random_point(np.random.default_rng(rng), (count,)))
+        )
     if count > 1:
         raise ValueError("give x0 or starts, not both; x0 may be a batch")
     x0 = tree_map(to_numpy, manifold.as_ambient(x0, "the start x0"))

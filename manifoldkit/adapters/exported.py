@@ -36,7 +36,9 @@ class ExportedManifold(PymanoptManifold):
     def typical_dist(self) -> float:
         if isinstance(self.original, manifolds.Euclidean | manifolds.ComplexEuclidean):
             return math.sqrt(self.dim)
-        length = self.original.length_scale(self.original.random_point(0))
+        length = self.original.length_scale(
+            self.original.random_point(np.random.default_rng(0))
+        )
         return float(length) * (math.pi if isinstance(self.original, _ROUND) else 1)
 
     def inner_product(self, point: Array, a: Array, b: Array) -> np.floating:
@@ -95,7 +97,7 @@ def _dimension(manifold: Manifold) -> int:
     try:
         return manifold.dimension
     except NotImplementedError:
-        x, trace = first_array(manifold.random_point(0)), 0.0
+        x, trace = first_array(manifold.random_point(np.random.default_rng(0))), 0.0
     for unit in (1, 1j) if manifold.is_complex else (1,):
         for index in np.ndindex(x.shape):
             v = np.zeros_like(x)

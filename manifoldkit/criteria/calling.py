@@ -13,6 +13,7 @@ from manifoldkit.arrays import (
     as_floating,
     concatenate,
     convert_like,
+    detached,
     first_array,
     namespace,
     take,
@@ -41,7 +42,7 @@ def own_copy(answer: Any, x: Tree, name: str) -> Tree:
     if type(answer) is np.ndarray is type(x):
         return answer.copy("F" if x.flags.fnc else "C")
     if not isinstance(x, tuple):
-        return 1 * convert_like(as_floating(answer, f"the {name}"), x)
+        return 1 * convert_like(as_floating(detached(answer), f"the {name}"), x)
     if not isinstance(answer, SEQUENCES) or len(answer) != len(x):
         raise ValueError(f"the {name} must have {len(x)} parts, as the point has")
     return Components([own_copy(*pair, name) for pair in zip(answer, x, strict=True)])

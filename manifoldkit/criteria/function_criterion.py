@@ -14,6 +14,7 @@ from manifoldkit.arrays import (
     Tree,
     as_floating,
     convert_like,
+    detached,
     first_array,
     namespace,
     tree_map,
@@ -135,7 +136,7 @@ class FunctionCriterion(Criterion):
         if isinstance(value, float) and type(x) is np.ndarray and not self.vectorized:
             return np.float64(value)
         if not (type(value) is np.ndarray is type(x) and value.dtype == x.real.dtype):
-            value = convert_like(as_floating(value, "the value"), x)
+            value = convert_like(as_floating(detached(value), "the value"), x)
         if self.vectorized and self.point_ndim is None:
             return value
         shape = tuple(x.shape[:1]) if self.vectorized else ()

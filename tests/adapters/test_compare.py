@@ -129,3 +129,12 @@ def test_the_table_and_the_picture_show_each_solver():
 def test_misuse_is_named(options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         compare(*Watched().ours(), **options)
+
+
+def test_a_users_manifold_is_given_a_generator():
+    class Drawn(mk.RealHypersphere):
+        def random_point(self, rng, batch=()):
+            return self.nearest_point(rng.normal(size=(*batch, 4)))
+
+    criterion = mk.Criterion.from_functions(lambda x: x @ C @ x, lambda x: 2 * C @ x)
+    assert_allclose([run.value for run in compare(criterion, Drawn(4)).runs], 1)

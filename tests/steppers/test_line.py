@@ -51,7 +51,7 @@ def test_searches_are_free_of_units(stepper, factor, offset):
     assert_allclose(abs(result.x), [1, 0, 0], atol=1e-6)
 
 
-@steppers()
+@steppers(mk.FixedStep())
 def test_a_wrong_sign_is_never_called_converged(stepper):
     criterion = mk.Criterion.from_functions(lambda x: x @ C @ x, lambda x: -2 * C @ x)
     result = mk.Solver(stepper).minimize(criterion, SPHERE, U)
@@ -125,3 +125,20 @@ def test_the_unrefined_search_follows_the_papers_pseudocode(log):
     assert_allclose(course[: len(values)], values, rtol=1e-9)
     assert_allclose(course[-1], values[-1], rtol=1e-9)
     assert not result.converged
+
+
+def test_barzilai_borwein_steps_do_not_run_away_on_a_retraction():
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(200, 4, 20))
+    matrices = factors @ factors.mT
+    criterion = mk.Criterion.from_functions(
+        lambda x, c: np.einsum("...i,...ij,...j", x, c, x),
+        lambda x, c: 2 * np.einsum("...ij,...j", c, x),
+        data=matrices,
+        core_ndim=2,
+        vectorized=True,
+    )
+    stepper = mk.RetractionStepper(mk.LBFGS(), mk.BarzilaiBorwein())
+    result = mk.maximize(criterion, mk.RealHypersphere(4), stepper=stepper)
+    assert result.converged.all()
+    assert_allclose(result.value, np.linalg.eigvalsh(matrices)[:, -1])

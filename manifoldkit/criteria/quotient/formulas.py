@@ -113,6 +113,13 @@ class BoundQuotient(QuotientFormulas):
         natural = 10 / math.sqrt(self.width)
         return filled(value, natural) if self.log else natural * value
 
+    def log_rounding(self, x: Array, shared: Tree, norms: tuple[float, float]) -> Array:
+        """Return how far ln F moves with the last digits of A and B, of these norms."""
+        inverses = (shared or self.evaluate_log(x).shared)[2]
+        weights = norms[0] * inverses[..., 0, :, :]
+        weights = weights + self.beta * norms[1] * inverses[..., 1, :, :]
+        return epsilon(x) * abs(real_inner(adjoint(x) @ x, weights))
+
     def repair_start(self, manifold: Manifold, x: Array) -> Array:
         """Perturb a start at which xᴴBx is singular, where F has no slope to follow."""
         spectrum = eigvalsh(self.grams(x, self.products(x)))[..., 1, :]

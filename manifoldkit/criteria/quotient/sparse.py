@@ -13,7 +13,7 @@ from manifoldkit.criteria.quotient.spectra import decompose
 from manifoldkit.criteria.soundness import ROUNDING
 from manifoldkit.linalg import hermitian_part, orthonormal_basis
 from manifoldkit.manifolds.base import Manifold, gaussian
-from manifoldkit.operators import Band, asymmetry, multiply
+from manifoldkit.operators import Band, asymmetry, banded_copy, multiply
 from manifoldkit.status import Status
 
 
@@ -33,6 +33,7 @@ class SparsePair(NamedTuple):
             if not skew <= ROUNDING:
                 cause = "NOT_HERMITIAN" if math.isfinite(skew) else "NOT_FINITE"
                 raise ValueError(Status[f"{name}_{cause}"].message)
+        A, B = banded_copy(A), banded_copy(B)
         probe = gaussian(0, (A.shape[0], 1), False)
         norms = [float(abs(m @ probe).max()) for m in (A, B)]
         band = Band.of(A, B)
@@ -80,6 +81,12 @@ class SparseQuotient(BoundQuotient):
             method != "precondition" or bool(self.pair.band)
         )
 
+    def rounding(self, x: Array, shared: Tree = None) -> Array:
+        error = self.log_rounding(x, shared, self.pair.norms)
+        # Less is within the solver's own allowance, and not worth a preconditioner.
+        error = error * (error > 1e3 * self.beta * self.p * epsilon(x))
+        return error if self.log else error * self.value(x)
+
     def upper_bound(self, manifold: Manifold) -> Array:
         """Return infinity: a finite bound needs all of A's eigenvectors."""
         return np.finfo(self.dtype).dtype.type(np.inf)
@@ -126,9 +133,8 @@ class SparseQuotient(BoundQuotient):
             factor = shifted(_threshold(shifted, b_norm or 1.0, 30))
             y = block
             for _ in range(5):
-                y = orthonormal_basis(
-                    band.solve(factor, slope * (self.pair.A @ y) + level * y)
-                )
+                # This scales by λ/(s − λ), which parts close and far eigenvalues alike.
+                y = orthonormal_basis(band.solve(factor, self.pair.B @ y))
             blocks.append(y)
         return blocks
 

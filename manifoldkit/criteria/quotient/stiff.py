@@ -12,7 +12,6 @@ import attrs
 from manifoldkit.arrays import (
     Array,
     Tree,
-    adjoint,
     any_true,
     epsilon,
     filled,
@@ -74,15 +73,9 @@ class StiffQuotient(EigenbasisQuotient):
         )
 
     def rounding(self, x: Array, shared: Tree = None) -> Array:
-        error = self._log_rounding(x, shared or self.evaluate_log(x).shared)
+        error = self.log_rounding(x, shared, (1, 1))
+        error = select(self.stiff, error, filled(error, 0))
         return error if self.log else error * self.value(x)
-
-    def _log_rounding(self, x: Array, shared: Tree) -> Array:
-        """Return how far ln F moves with the last digits of A and B; 0 if it is lost."""
-        inverses = shared[2]
-        weights = inverses[..., 0, :, :] + self.beta * inverses[..., 1, :, :]
-        error = epsilon(x) * abs(real_inner(adjoint(x) @ x, weights))
-        return select(self.stiff & (error < BLURRED), error, filled(error, 0))
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         return _GuardedInverse(super().preconditioner(x, shared), self.stiff)
@@ -105,7 +98,8 @@ class StiffQuotient(EigenbasisQuotient):
             for _ in range(4):
                 z = starts.iterated(part.a, part.b, self.beta, z)
             after, _, shared = part.evaluate_log(z)
-            gain = select(part._log_rounding(z, shared) > 0, after, before) - before
+            legible = part.log_rounding(z, shared, (1, 1)) < BLURRED
+            gain = select(legible, after, before) - before
             x = put(x, going, select(gain > 0, z, y))
             going = put(going, going, gain > 1e-5)
         return x[0, ...] if single else x
