@@ -4,10 +4,13 @@ from manifoldkit.arrays import (
     Array,
     ambient_norm,
     any_true,
+    filled,
     finite,
     larger,
     put,
+    ratio,
     rows_where,
+    scale,
     take,
 )
 from manifoldkit.progress import Progress
@@ -55,14 +58,32 @@ def _confirm(progress: Progress, small: Array, tolerance: float) -> Array:
     ndim = norm.ndim
     length = problem.manifold.length_scale(point.x)
     step = ambient_norm(point.x - progress.previous_x, ndim)
+    inflated = problem.gradient_scale * problem.length > 100 * size
     doubtful = (
-        (problem.gradient_scale * problem.length > 100 * size)
+        inflated
         | (length > 100 * problem.length)
         | (step > 1e4 * tolerance * ambient_norm(point.x, ndim))
     )
     if not any_true(small & doubtful):
         return small
-    return small & (~doubtful | (norm <= 100 * tolerance * _scale_here(progress)))
+    small = small & (~doubtful | (norm <= 100 * tolerance * _scale_here(progress)))
+    masked = small & inflated & settled & (norm * problem.length > tolerance * size)
+    if not any_true(masked):
+        return small
+    return small & ~(masked & _hides_a_slope(progress, tolerance))
+
+
+def _hides_a_slope(progress: Progress, tolerance: float) -> Array:
+    """Tell where the gradient, less its stiffest part, calls for a long step."""
+    problem, point = progress.problem, progress.point
+    inner, x, gradient = problem.manifold.inner, point.x, point.gradient
+    stiff = problem.hessian(point, gradient)
+    stiff = scale(ratio(filled(point.value, 1), problem.manifold.norm(x, stiff)), stiff)
+    rest = gradient - scale(inner(x, gradient, stiff), stiff)
+    size = problem.manifold.norm(x, rest)
+    heading = scale(ratio(filled(size, 1), size), rest)
+    curvature = abs(inner(x, heading, problem.hessian(point, heading)))
+    return size > tolerance**0.5 * curvature * problem.length
 
 
 def _scale_here(progress: Progress) -> Array:

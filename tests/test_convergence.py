@@ -84,4 +84,17 @@ def test_a_noisy_gradient_is_not_mere_rounding():
     criterion = mk.Criterion.from_functions(
         lambda x: x @ (D * x), lambda x: 2 * D * x + 0.01 * rng.normal(size=3)
     )
-    assert not mk.minimize(criterion, SPHERE, [1, 1, 1]).converged
+    rule = mk.MaxIterations(100)
+    assert not mk.minimize(criterion, SPHERE, [1, 1, 1], stopping=rule).converged
+
+
+@STEPPERS
+@pytest.mark.parametrize("stiffness", [1e8, 1e12])
+def test_an_offset_does_not_let_a_stiff_direction_hide_the_others(stepper, stiffness):
+    d = np.array([1, 2, stiffness])
+    criterion = mk.Criterion.from_functions(
+        lambda x: x @ (d * x) + 1e6, lambda x: 2 * d * x
+    )
+    result = mk.minimize(criterion, SPHERE, [1, 1, 1], stepper=stepper)
+    assert result.converged
+    assert_allclose(abs(result.x), [1, 0, 0], atol=1e-3)

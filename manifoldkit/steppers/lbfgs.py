@@ -55,7 +55,7 @@ class LBFGS(Direction):
     Attributes:
         memory: The number of past steps from which the curvature is estimated. By
             default 8, but 4 on large points or where tangents need transports, and with
-            a preconditioner as many as the criterion advises.
+            a preconditioner as many as the criterion advises, until a solve runs long.
         preconditioned: Start from the criterion's preconditioner, if it offers one.
     """
 
@@ -113,6 +113,8 @@ class LBFGS(Direction):
         manifold, (start, end, t, velocity) = problem.manifold, move
         if pairs is None or FIRST_ROOM <= count == pairs.slopes.shape[-1]:
             pairs = self._with_room(problem, end, pairs, initial is not None)
+        elif initial is not None and self.memory is None and _runs_long(pairs, count):
+            pairs = LBFGS(8)._with_room(problem, end, pairs, True)
         packing, steps, changes, curvatures, inverse, slopes = pairs
         length, gradient, y = curvatures.shape[-1], start.gradient, end.x
         newest = count % length
@@ -145,7 +147,7 @@ class LBFGS(Direction):
         usual = (
             problem.criterion.curvature_memory if preconditioned else 8 if cheap else 4
         )
-        room = 2 * old.slopes.shape[-1] if old else FIRST_ROOM
+        room = max(2 * old.slopes.shape[-1] if old else 0, FIRST_ROOM)
         length = min(self.memory or usual, room)
         zeros, shape = namespace(model).zeros, (*model.shape, length)
         rows = (packing.size,), (packing.size,), (), (length,), ()
@@ -155,6 +157,15 @@ class LBFGS(Direction):
             parts = zip(arrays, old[1:], strict=True)
             arrays = [assign(a, tuple(map(slice, b.shape)), b) for a, b in parts]
         return _Pairs(packing, *arrays)
+
+
+def _runs_long(pairs: _Pairs, count: int) -> bool:
+    """Tell whether a short memory should grow to 8, as its preconditioner falls short.
+
+    At 17 times its length the pairs are in order of age, and the next row is a new one.
+    """
+    length = pairs.slopes.shape[-1]
+    return count == 17 * length and length < 8 and pairs.packing.size <= SMALL_POINT
 
 
 def _products(

@@ -29,19 +29,19 @@ from manifoldkit.criteria.quotient.series import InverseHessian
 from manifoldkit.criteria.quotient.spectra import Spectra
 from manifoldkit.linalg import diagonal
 
-STIFF_FROM = 1e6
+# The conditions from which a problem is stiff, in double and in single precision.
+STIFF_FROM, SINGLE_STIFF_FROM = 1e6, 1e4
 MOST_ROUNDS = 100
 # A Gram matrix that leaves ln F more uncertain than this is as good as singular.
 BLURRED = 0.5
 
 
 def stiff_problems(spectra: Spectra, p: int, beta: float) -> Array:
-    """Tell where A, or xᴴBx at the first start, has a condition above `STIFF_FROM`."""
-    xp, v = namespace(spectra.a), spectra.directions[..., :p]
+    """Tell where A, or xᴴBx at the first start, is ill-conditioned."""
+    xp, a, v = namespace(spectra.a), spectra.a, spectra.directions[..., :p]
+    limit = STIFF_FROM if epsilon(a) < 1e-10 else SINGLE_STIFF_FROM
     inverses = real_inner(v.mT, v.mT, 1) / abs(spectra.ratios[..., :p])
-    return (beta * xp.max(inverses, axis=-1) > STIFF_FROM) | (
-        spectra.a[..., -1] > STIFF_FROM * spectra.a[..., 0]
-    )
+    return (beta * xp.max(inverses, axis=-1) > limit) | (a[..., -1] > limit * a[..., 0])
 
 
 class _GuardedInverse(NamedTuple):

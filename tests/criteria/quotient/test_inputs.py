@@ -228,7 +228,10 @@ def test_large_operators_give_the_sparse_matrices_result():
     a = banded(n, [4, 1j])
     b = banded(n, [1 + 9 * 0.8 ** np.arange(n), 0.3])
     expected = mk.maximize_quotient(a, b, 3)
-    result = mk.maximize_quotient(aslinearoperator(a), aslinearoperator(b), 3, starts=2)
+    # Shuffled, they are no longer banded.
+    order = np.random.default_rng(0).permutation(n)
+    operators = (aslinearoperator(m.tocsr()[order][:, order]) for m in (a, b))
+    result = mk.maximize_quotient(*operators, 3, starts=2)
     assert result.converged
     assert_allclose(result.value, expected.value, atol=1e-9)
     assert_allclose(

@@ -168,5 +168,4 @@ def test_single_precision_converges_at_its_own_precision():
 
 def test_extreme_problems_break_no_promise():
     broken = stress(range(16, 28), 25)
-    assert broken.pop("not converged") <= 2
     assert not any(broken.values()), broken

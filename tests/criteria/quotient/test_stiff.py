@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 import manifoldkit as mk
-from benchmarks.quotient_problems import paper_family
+from benchmarks.quotient_problems import gaussian, hermitian, paper_family
 from benchmarks.quotient_stress import draw, violations
 from manifoldkit.operators import banded_copy
 
@@ -62,3 +62,20 @@ def test_operators_are_read_as_bands_only_where_they_are_bands():
     assert (banded_copy(aslinearoperator(band)) != band).nnz == 0
     corner = aslinearoperator(band + 1e-9 * sparse.eye_array(n, k=n - 1))
     assert banded_copy(corner) is corner
+
+
+def test_a_nearly_flat_maximum_is_reached():
+    A, B, p, beta = draw(120, 500)
+    rule = mk.MaxIterations(2000)
+    assert mk.maximize_quotient(A[189], B[189], p, beta, stopping=rule).converged
+
+
+def test_single_precision_converges_as_far_as_it_can():
+    rng = np.random.default_rng(0)
+    bases = np.linalg.qr(gaussian(rng, 2, 50, 8, 8))[0]
+    pair = hermitian(bases, 10 ** rng.uniform(-5.5, 0, (2, 50, 8))).astype("c8")
+    result = mk.maximize_quotient(*pair, 5, stopping=mk.MaxIterations(100))
+    assert result.converged.all()
+    assert_allclose(
+        result.value, mk.maximize_quotient(*pair.astype("c16"), 5).value, atol=0.01
+    )
