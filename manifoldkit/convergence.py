@@ -67,7 +67,7 @@ def _confirm(progress: Progress, small: Array, tolerance: float) -> Array:
     if not any_true(small & doubtful):
         return small
     small = small & (~doubtful | (norm <= 100 * tolerance * _scale_here(progress)))
-    masked = small & inflated & settled & (norm * problem.length > tolerance * size)
+    masked = small & inflated & settled
     if not any_true(masked):
         return small
     return small & ~(masked & _hides_a_slope(progress, tolerance))

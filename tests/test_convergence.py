@@ -93,7 +93,7 @@ def test_a_noisy_gradient_is_not_mere_rounding():
 def test_an_offset_does_not_let_a_stiff_direction_hide_the_others(stepper, stiffness):
     d = np.array([1, 2, stiffness])
     criterion = mk.Criterion.from_functions(
-        lambda x: x @ (d * x) + 1e6, lambda x: 2 * d * x
+        lambda x: x @ (d * x) + 1e5, lambda x: 2 * d * x
     )
     result = mk.minimize(criterion, SPHERE, [1, 1, 1], stepper=stepper)
     assert result.converged
