@@ -15,6 +15,8 @@ from manifoldkit.manifolds.matrices import svd
 class FixedRank(ImportedManifold):
     """What `from_pymanopt` makes of `FixedRankEmbedded`."""
 
+    broadcasts = True
+
     def inner(self, x: Array, u: Array, v: Array) -> Array:
         return real_inner(u[0], v[0]) + real_inner(u[1], v[1]) + real_inner(u[2], v[2])
 

@@ -32,11 +32,14 @@ class Manifold(abc.ABC):
             offer its restriction.
         rotation_invariant: All points have one norm, and x ↦ Ux is an isometry for
             every unitary U, which lets a criterion work in a basis of its choice.
+        broadcasts: `inner` and `transport` take many tangents at a single point, which
+            lets a direction handle all that it remembers in one call.
     """
 
     embedded: ClassVar[bool] = False
     great_circles: ClassVar[bool] = False
     rotation_invariant: ClassVar[bool] = False
+    broadcasts: ClassVar[bool] = False
 
     @abc.abstractmethod
     def inner(self, x: Array, u: Array, v: Array) -> Array:

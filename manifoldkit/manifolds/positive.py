@@ -61,6 +61,8 @@ class _Cone(Manifold):
 class _AmbientCone(_Cone):
     """Tangents are Hermitian matrices v, with the metric tr(x⁻¹u x⁻¹v)."""
 
+    broadcasts = True
+
     def inner(self, x: Array, u: Array, v: Array) -> Array:
         whitener = linalg.inverse(linalg.cholesky(x))
         white = _congruence(whitener, v)

@@ -120,7 +120,7 @@ class LBFGS(Direction):
         newest = count % length
         if not manifold.plain_tangents:
             gradient = manifold.transport(start.x, y, gradient)
-            for i in set(range(min(count, length))) - {newest}:
+            for i in _places(manifold, steps, count, newest):
                 steps = _carried(manifold, move, packing, steps, i)
                 changes = _carried(manifold, move, packing, changes, i)
         step, change = stretch(t, velocity), end.gradient - gradient
@@ -168,6 +168,16 @@ def _runs_long(pairs: _Pairs, count: int) -> bool:
     return count == 17 * length and length < 8 and pairs.packing.size <= SMALL_POINT
 
 
+def _places(
+    manifold: Manifold, rows: Array, count: int, skipped: int | None = None
+) -> list[int | slice]:
+    """Return indices of the rows in use, each to as many as `manifold` takes at once."""
+    count = min(count, rows.shape[-2])
+    if manifold.broadcasts and rows.ndim == 2 and count > 1:
+        return [slice(count)]
+    return [i for i in range(count) if i != skipped]
+
+
 def _products(
     manifold: Manifold, x: Array, packing: Packing, rows: Array, v: Array, count: int
 ) -> Array:
@@ -175,15 +185,15 @@ def _products(
     if manifold.plain_tangents:
         return matvec(rows, v)
     products, v = namespace(v).zeros_like(rows[..., 0]), packing.unpack(v)
-    for i in range(min(count, rows.shape[-2])):
+    for i in _places(manifold, rows, count):
         product = manifold.inner(x, packing.unpack(rows[..., i, :]), v)
         products = assign(products, (..., i), product)
     return products
 
 
 def _carried(
-    manifold: Manifold, move: Move, packing: Packing, rows: Array, i: int
+    manifold: Manifold, move: Move, packing: Packing, rows: Array, i: int | slice
 ) -> Array:
-    """Return packed tangents with the one in row `i` transported along `move`."""
+    """Return packed tangents with those at `i` transported along `move`."""
     v = manifold.transport(move.start.x, move.end.x, packing.unpack(rows[..., i, :]))
     return assign(rows, (..., i, _ALL), packing.pack(v))

@@ -10,19 +10,20 @@ from manifoldkit.arrays import Array, Components, Tree, is_complex, namespace
 
 class _ArrayPacking:
     def __init__(self, model: Array, batch_ndim: int) -> None:
-        self._xp, self._batch_ndim = namespace(model), batch_ndim
+        self._xp, self._ndim = namespace(model), model.ndim - batch_ndim
         self._dtype, self._complex = model.dtype, is_complex(model)
         # A matrix that is stored by columns is read by columns, which copies nothing.
-        self._by_columns = self._xp is np and not batch_ndim and model.flags.fnc
-        self._shape = tuple(model.T.shape if self._by_columns else model.shape)
-        self._shape = self._shape[batch_ndim:]
+        self._by_columns = self._xp is np and self._ndim == 2 and model.flags.fnc
+        self._shape = tuple(
+            (model.mT if self._by_columns else model).shape[batch_ndim:]
+        )
         self._real = model.real.dtype if self._xp is np else None
         self.size = math.prod(self._shape) * (2 if self._complex else 1)
 
     def pack(self, v: Array) -> Array:
-        xp, batch = self._xp, v.shape[: self._batch_ndim]
+        xp, batch = self._xp, v.shape[: v.ndim - self._ndim]
         if xp is np:
-            row = (v.T if self._by_columns else v).ravel()
+            row = (v.mT if self._by_columns else v).ravel()
             if self._complex:
                 row = row.astype(self._dtype, copy=False).view(self._real)
             return row.reshape(*batch, self.size) if batch else row
@@ -36,7 +37,7 @@ class _ArrayPacking:
             if self._complex:
                 row = np.ascontiguousarray(row, self._real).view(self._dtype)
             v = row.reshape(shape)
-            return v.T if self._by_columns else v
+            return v.mT if self._by_columns else v
         if self._complex:
             row = xp.astype(row[..., ::2], self._dtype) + 1j * row[..., 1::2]
         return xp.reshape(row, shape)

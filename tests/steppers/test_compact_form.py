@@ -26,6 +26,10 @@ class Stretched(mk.Euclidean):
         return gradient / 3
 
 
+class Broadcasting(Stretched):
+    broadcasts = True
+
+
 def dense_direction(pairs, gradient):
     step, change = pairs[-1]
     inverse = np.eye(N) * (step @ change) / (change @ change)
@@ -35,7 +39,7 @@ def dense_direction(pairs, gradient):
     return -inverse @ gradient
 
 
-@pytest.mark.parametrize("space", [mk.Euclidean, Stretched])
+@pytest.mark.parametrize("space", [mk.Euclidean, Stretched, Broadcasting])
 @pytest.mark.parametrize("batch", [(), (2,)])
 @pytest.mark.parametrize("length", [1, 3, 24, 27, 10**9])
 def test_the_direction_is_that_of_dense_bfgs_on_the_last_pairs(length, batch, space):
