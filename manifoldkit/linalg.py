@@ -136,7 +136,7 @@ def orthonormal_basis(matrices: Array, skewed: Array | None = None) -> Array:
 def identity_like(matrices: Array) -> Array:
     """Return one identity matrix with as many columns as `matrices`. Never change it."""
     size = matrices.shape[-1]
-    make = _small_identity if size <= 32 else _identity
+    make = _small_identity if size <= 64 else _identity
     return make(namespace(matrices), size, matrices.dtype, matrices.device)
 
 

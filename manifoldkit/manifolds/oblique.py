@@ -8,13 +8,15 @@ import attrs
 import numpy as np
 
 from manifoldkit import validators
-from manifoldkit.arrays import Array, Shape, namespace, real_inner
+from manifoldkit.arrays import Array, Shape, constant, matmul, namespace, real_inner
 from manifoldkit.manifolds.base import EmbeddedManifold
 from manifoldkit.manifolds.hypersphere import (
     ComplexHypersphere,
     Hypersphere,
     RealHypersphere,
 )
+
+LONG_COLUMN = 16
 
 
 class _Spheres(EmbeddedManifold):
@@ -90,15 +92,23 @@ class _UnitColumns(_Spheres):
             ComplexHypersphere(self.n) if self.is_complex else RealHypersphere(self.n)
         )
 
+    @cached_property
+    def _ones(self) -> tuple:
+        return ((1.0,) * self.n,)
+
     def nearest_point(self, x: Array) -> Array:
-        if type(x) is np.ndarray and x.ndim == 2 and self.n >= 16:
+        if type(x) is np.ndarray and x.ndim == 2 and self.n >= LONG_COLUMN:
             # Long columns are quickest in one piece, here and in sparse products.
             x = np.asfortranarray(x)
         return super().nearest_point(x)
 
     def _dots(self, u: Array, v: Array) -> Array:
-        xp = namespace(u)
-        return xp.real(xp.vecdot(u, v, axis=-2))[..., None, :]
+        if self.is_complex or self.n >= LONG_COLUMN:
+            xp = namespace(u)
+            return xp.real(xp.vecdot(u, v, axis=-2))[..., None, :]
+        # One product sums short columns several times faster.
+        terms = u * v
+        return matmul(constant(self._ones, terms), terms)
 
     def _split(self, x: Array) -> Array:
         return x.mT
