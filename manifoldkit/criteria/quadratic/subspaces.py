@@ -120,6 +120,18 @@ class RayleighQuotient(SubspaceCriterion):
         shared = products, unscale, quotient, gradient
         return Evaluation(value, self.like(x, gradient), shared)
 
+    def offers(self, method: str) -> bool:
+        blurs = self.metric is not None and self.sizes is not None
+        return super().offers(method) and (blurs or method != "rounding")
+
+    def rounding(self, x: Array, shared: Tree = None) -> Array:
+        """Return how far the value moves with the last digits of an ill-conditioned B."""
+        _, unscale, quotient, _ = shared or self.evaluate(x).shared
+        x = self.columns(x)
+        stretch = self.sizes[..., 2] * real_inner(adjoint(x) @ x, unscale)
+        error = epsilon(x) * stretch * real_inner(quotient, quotient) ** 0.5
+        return select(stretch > 1e4, error, filled(error, 0))
+
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
         (ax, bx), unscale, quotient, gradient = shared or self.evaluate(x).shared
         v = self.columns(v)
