@@ -63,9 +63,9 @@ class _Rescaled(Criterion):
     inner: Criterion
     unit: Array
 
-    riemannian = property(lambda self: self.inner.riemannian)  # type: ignore[assignment]
-    curvature_memory = property(lambda self: self.inner.curvature_memory)  # type: ignore[assignment]
-    preconditioner_lifetime = property(lambda self: self.inner.preconditioner_lifetime)  # type: ignore[assignment]
+    riemannian = property(lambda self: self.inner.riemannian)
+    curvature_memory = property(lambda self: self.inner.curvature_memory)
+    preconditioner_lifetime = property(lambda self: self.inner.preconditioner_lifetime)
 
     def offers(self, method: str) -> bool:
         return super().offers(method) and self.inner.offers(method)
