@@ -305,3 +305,11 @@ def test_files_written_by_matlab(data):
                 assert_array_equal(load(path, name), dense)
     for path in folder.glob("*.mtx"):
         assert_array_equal(load(path), scipy.io.mmread(path, spmatrix=False).toarray())
+
+
+def test_a_mat_file_that_lost_its_second_matrix_is_called_cut_off(tmp_path):
+    path = tmp_path / "pair.mat"
+    scipy.io.savemat(path, {"A": hermitian(), "B": hermitian()})
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(ValueError, match="cut off"):
+        read_matrices([path])

@@ -5,10 +5,11 @@ one field of such a struct array, is one variable that loads as a list.
 """
 
 import math
+import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import scipy.io
@@ -25,13 +26,15 @@ from manifoldkit.extras import require
 NUMERIC_CLASSES = {"double", "single", "logical", "sparse"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
-HDF5_VERSION = 2
+TAGGED_VERSION, HDF5_VERSION = 1, 2
 
 
 def mat_variables(path: Path) -> Iterator[Variable]:
     """Yield the numeric arrays of a .mat file, with the axes that MATLAB shows."""
     with path.open("rb") as stream:
         version, _ = scipy.io.matlab.matfile_version(stream)
+        if version == TAGGED_VERSION:
+            _check_whole(stream, path.stat().st_size)
     if version == HDF5_VERSION:
         with require("h5py", "matlab").File(path, "r") as file:
             yield from _hdf5_fields(path, file)
@@ -42,6 +45,16 @@ def mat_variables(path: Path) -> Iterator[Variable]:
             yield Variable(name, shape, load)
         elif kind in ("struct", "cell"):
             yield from _classic_contents(name, load())
+
+
+def _check_whole(stream: BinaryIO, size: int) -> None:
+    """Raise if a variable ends past the file's end, which SciPy's listing overlooks."""
+    stream.seek(126)
+    little = stream.read(2) == b"IM"
+    while tag := stream.read(8):
+        length = int.from_bytes(tag[4:], "little" if little else "big")
+        if stream.seek(length, os.SEEK_CUR) > size:
+            raise ContentError("is cut off within a variable")
 
 
 def _load_classic(path: Path, name: str, shape: tuple[int, ...], kind: str) -> Any:
