@@ -8,6 +8,18 @@ import numpy as np
 from manifoldkit.arrays import Array, Components, Tree, is_complex, namespace
 
 
+class _VectorPacking:
+    """Real vectors are rows already."""
+
+    def __init__(self, model: Array) -> None:
+        self.size: int = model.shape[-1]
+
+    def pack(self, v: Array) -> Array:
+        return v
+
+    unpack = pack
+
+
 class _ArrayPacking:
     def __init__(self, model: Array, batch_ndim: int) -> None:
         self._xp, self._ndim = namespace(model), model.ndim - batch_ndim
@@ -60,7 +72,7 @@ class _TuplePacking:
         return Components([part.unpack(row[place]) for part, place in places])
 
 
-Packing = _ArrayPacking | _TuplePacking
+Packing = _VectorPacking | _ArrayPacking | _TuplePacking
 
 
 def packing_for(model: Tree, batch_ndim: int) -> Packing:
@@ -68,5 +80,8 @@ def packing_for(model: Tree, batch_ndim: int) -> Packing:
 
     The product of two rows is Re tr(uᴴv). Both `pack` and `unpack` may return views.
     """
-    kind = _TuplePacking if isinstance(model, tuple) else _ArrayPacking
-    return kind(model, batch_ndim)
+    if isinstance(model, tuple):
+        return _TuplePacking(model, batch_ndim)
+    if model.ndim == batch_ndim + 1 and not is_complex(model):
+        return _VectorPacking(model)
+    return _ArrayPacking(model, batch_ndim)
