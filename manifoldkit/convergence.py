@@ -6,7 +6,6 @@ from manifoldkit.arrays import (
     any_true,
     filled,
     finite,
-    larger,
     put,
     ratio,
     rows_where,
@@ -66,8 +65,13 @@ def _confirm(progress: Progress, small: Array, tolerance: float) -> Array:
     )
     if not any_true(small & doubtful):
         return small
-    small = small & (~doubtful | (norm <= 100 * tolerance * _scale_here(progress)))
-    masked = small & inflated & settled
+    here = problem.recalibrate(point)
+    reach = here.gradient_scale * here.length
+    local = (norm <= 100 * tolerance * here.gradient_scale) & (
+        settled | (size <= 32 * problem.epsilon * reach)
+    )
+    small = small & (~doubtful | local)
+    masked = small & inflated & (settled | (size > problem.epsilon**1.25 * reach))
     if not any_true(masked):
         return small
     return small & ~(masked & _hides_a_slope(progress, tolerance))
@@ -84,14 +88,6 @@ def _hides_a_slope(progress: Progress, tolerance: float) -> Array:
     heading = scale(ratio(filled(size, 1), size), rest)
     curvature = abs(inner(x, heading, problem.hessian(point, heading)))
     return size > tolerance**0.5 * curvature * problem.length
-
-
-def _scale_here(progress: Progress) -> Array:
-    """Measure the gradient's scale afresh, over no less than the first length."""
-    problem = progress.problem
-    here = problem.calibrate(progress.point)
-    length = larger(problem.length, here.length)
-    return here.gradient_scale * (length / here.length)
 
 
 def _exact_fit(progress: Progress, tolerance: float) -> Array:
@@ -120,7 +116,8 @@ def _small_at_rest(progress: Progress, tolerance: float) -> Array:
     here = problem.calibrate(point)
     size, reach = abs(point.value), here.gradient_scale * here.length
     settled = (norm * here.length <= tolerance**0.5 * size) | (
-        size <= 32 * problem.epsilon * reach
+        (size <= 32 * problem.epsilon * reach)
+        & (norm <= tolerance**1.5 * here.gradient_scale)
     )
     flat = (norm <= tolerance * here.gradient_scale) & finite(reach)
     return progress.stalled & (small | (flat & settled))

@@ -109,9 +109,10 @@ class Loop(NamedTuple):
             if not hasattr(stalled, "ndim"):
                 stalled = filled(point.value < 0, stalled)
             if iteration >= WATCHED_FROM:
-                watch, stalled = _Watch.update(
-                    watch, problem, point, iteration, stalled
-                )
+                watch, idle = _Watch.update(watch, problem, point, iteration)
+                if idle is not None and any_true(idle):
+                    problem, renewed = _renew_scales(problem, point, idle)
+                    stalled = stalled | (idle & ~renewed)
 
         outcome = concatenate(finished)
         if len(finished) > 1:
@@ -151,17 +152,29 @@ class _Watch(NamedTuple):
         problem: Problem,
         point: Point,
         iteration: int,
-        stalled: Array,
-    ) -> "tuple[_Watch, Array]":
+    ) -> "tuple[_Watch, Array | None]":
+        """Return the next watch and, at each doubling, which problems are idle."""
         norm = point.gradient_norm
         if watch is None:
-            return _Watch(point.value, norm, norm), stalled
+            return _Watch(point.value, norm, norm), None
         least = smaller(norm, watch.least)
         if iteration.bit_count() > 1:
-            return _Watch(watch.value, watch.least_before, least), stalled
+            return _Watch(watch.value, watch.least_before, least), None
         level = abs(point.value - watch.value) <= problem.noise(point)
         idle = level & (least > 0.9 * watch.least_before)
-        return _Watch(point.value, least, least), stalled | idle
+        return _Watch(point.value, least, least), idle
+
+
+def _renew_scales(problem: Problem, point: Point, idle: Array) -> tuple[Problem, Array]:
+    """Replace the scales of a far start, beside which real progress looks like rounding."""
+    here = problem.recalibrate(point)
+    renewed = idle & (here.noise(point) < 1e-3 * problem.noise(point))
+    length, gradient_scale = select(
+        renewed,
+        (here.length, here.gradient_scale),
+        (problem.length, problem.gradient_scale),
+    )
+    return problem._replace(length=length, gradient_scale=gradient_scale), renewed
 
 
 def _outpaced(progress: Progress, rival: Array) -> Array:

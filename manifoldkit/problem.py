@@ -124,6 +124,13 @@ class Problem(NamedTuple):
             known = larger(known, point.gradient_norm)
         return problem._replace(gradient_scale=known)
 
+    def recalibrate(self, point: Point) -> "Problem":
+        """Measure the scales afresh. A point near 0 keeps a share of the first length."""
+        here = self.calibrate(point)
+        length = larger(1e-3 * self.length, here.length)
+        gradient_scale = here.gradient_scale * (length / here.length)
+        return here._replace(length=length, gradient_scale=gradient_scale)
+
     def noise(self, point: Point) -> Array:
         """Return the change of value that rounding alone can cause near `point`."""
         magnitude = abs(point.value) + 8 * self.gradient_scale * self.length

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import rosen, rosen_der
 
 import manifoldkit as mk
 from benchmarks.quotient_problems import paper_family
@@ -98,3 +99,19 @@ def test_an_offset_does_not_let_a_stiff_direction_hide_the_others(stepper, stiff
     result = mk.minimize(criterion, SPHERE, [1, 1, 1], stepper=stepper)
     assert result.converged
     assert_allclose(abs(result.x), [1, 0, 0], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "stepper", [mk.RetractionStepper(), mk.TrustRegionStepper()], ids=["line", "trust"]
+)
+@pytest.mark.parametrize(("start", "offset"), [(1e2, 1e8), (1e4, 0), (1e6, 0)])
+def test_a_narrow_valley_far_from_the_minimum_is_not_converged(stepper, start, offset):
+    criterion = mk.Criterion.from_functions(lambda x: rosen(x) + offset, rosen_der)
+    options = {"stepper": stepper, "stopping": mk.MaxIterations(700)}
+    result = mk.minimize(criterion, mk.Euclidean(2), [start, start], **options)
+    assert result.converged == np.allclose(result.x, 1, atol=0.01)
+
+
+def test_progress_after_a_far_start_is_not_taken_for_rounding():
+    criterion = mk.Criterion.from_functions(rosen, rosen_der)
+    assert_allclose(mk.minimize(criterion, mk.Euclidean(2), [1e4, 1e4]).x, 1, atol=1e-6)
