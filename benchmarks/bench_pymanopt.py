@@ -135,7 +135,10 @@ def many_eigenvectors(count=1000, n=10):
         )
         for name, optimizer in OPTIMIZERS.items()
     }
-    peer = min(peers, key=lambda name: peers[name][0])
+    accurate = [
+        name for name in peers if np.allclose(peers[name][1], optima, rtol=1e-6)
+    ]
+    peer = min(accurate or peers, key=lambda name: peers[name][0])
     errors = [np.max(abs(v / optima - 1)) for v in (result.value, peers[peer][1])]
     note = (
         f"worst relative error {errors[0]:.0e} against {errors[1]:.0e}; {memory:.2g} MB"

@@ -204,5 +204,6 @@ def test_a_solve_adds_nothing_to_a_torch_graph():
     )
     start = torch.ones(3, requires_grad=True)
     result = mk.minimize(criterion, mk.RealHypersphere(3), start)
-    assert not (result.x.requires_grad or result.value.requires_grad)
+    assert not result.x.requires_grad
+    assert not result.value.requires_grad
     assert abs(result.value - 1) < 1e-6

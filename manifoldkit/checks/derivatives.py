@@ -99,7 +99,9 @@ def _restriction(case: Case) -> Measurement:
         slope = manifold.inner(there.x, there.gradient, float(c) * u - float(s) * x)
         wanted = case.rows((there.value, slope))
         missed = abs(case.rows((values[i, ...], slopes[i, ...])) - wanted)
-        shares = relative(missed, abs(wanted) + case.reach(there)[:, None])
+        shares = relative(
+            missed, abs(wanted) + (case.reach(there) + abs(wanted[:, 0]))[:, None]
+        )
         errors.append(np.where(np.isfinite(wanted), shares, 0).max(axis=0))
     of_value, of_slope = np.max(errors, axis=0)
     wrong = "slope is not the θ-derivative of" if of_value < 1e-3 else "value is not"

@@ -234,3 +234,8 @@ def test_the_plot_shows_a_valley_for_a_right_gradient():
     errors = axes.lines[0].get_ydata()
     assert errors.min() < 1e-3 * min(errors[0], errors[-1])
     pyplot.close(axes.figure)
+
+
+def test_a_constant_criterion_passes():
+    A = np.diag([1.0, 2.0, 3.0])
+    assert mk.check_criterion(mk.RayleighQuotient(A, A), mk.RealHypersphere(3)).ok
