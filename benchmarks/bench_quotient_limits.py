@@ -4,12 +4,14 @@ A problem counts as reached if its ln F is within 1e-6 of the best known: the va
 comes with the measured set, or else the best of 25 starts. The stress problems span
 n from 1 to 32, all ranks, β from 1 to 50, condition numbers up to 1e12 and scales from
 1e-30 to 1e30; `MANIFOLDKIT_STRESS` sets their number. Times are for the whole row, by
-the wall clock where cores are compared. Memory is the peak that Python allocates.
+the wall clock where cores are compared, as the median of three runs in turns.
+Memory is the peak that Python allocates.
 """
 
 import os
 import time
 
+import joblib
 import numpy as np
 from scipy import sparse
 
@@ -51,18 +53,30 @@ def success_rates(rng):
         yield reached(job, *hard_family(rng, 400, turn), 5, 2)
 
 
-def many_problems(rng):
-    A, B = np.tile(paper_family(rng, 5000), (1, 20, 1, 1))
+def time_alone(repeats):
+    A, B = np.tile(paper_family(np.random.default_rng(0), 5000), (1, repeats, 1, 1))
+    return best_time(lambda: mk.maximize_quotient(A, B, 5, n_jobs=1), repeats=1)[0]
+
+
+def many_problems():
+    A, B = np.tile(paper_family(np.random.default_rng(0), 5000), (1, 20, 1, 1))
 
     def timed(n_jobs):
         def solve():
             return mk.maximize_quotient(A, B, 5, n_jobs=n_jobs)
 
-        return best_time(solve, repeats=2, budget=20, clock=time.perf_counter)
+        return best_time(solve, repeats=1, clock=time.perf_counter)
 
-    (one, alone), (two, shared) = timed(1), timed(2)
+    times = []
+    for _ in range(3):
+        (one, alone), (two, shared) = timed(1), timed(2)
+        # What the machine allows: two processes with half each, which share nothing.
+        apart = joblib.Parallel(2)(joblib.delayed(time_alone)(10) for _ in range(2))
+        times.append((one, two, max(apart)))
+    one, two, apart = np.median(times, axis=0)
     peak, _ = peak_megabytes(lambda: mk.maximize_quotient(A, B, 5))
     note = (
+        f"two separate programs gain {one / apart:.1f}x; "
         f"answers differ by {abs(alone.x - shared.x).max():.0e}; "
         f"{peak - shared.x.nbytes / 1e6:.0f} MB beyond inputs and results"
     )
@@ -85,7 +99,7 @@ def banded(rng, name, diagonal, coupling):
 def rows():
     rng = np.random.default_rng(2027)
     yield from success_rates(rng)
-    yield many_problems(rng)
+    yield many_problems()
     n = 100_000
     yield banded(rng, "random", rng.uniform(3, 6, n), np.exp(6j * rng.random(n - 1)))
     yield banded(rng, "Toeplitz", np.full(n, 4.0), np.full(n - 1, -1.0))
