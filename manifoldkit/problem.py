@@ -24,7 +24,7 @@ from manifoldkit.arrays import (
     select,
     take,
 )
-from manifoldkit.criteria.base import Criterion
+from manifoldkit.criteria.base import Criterion, Evaluation
 from manifoldkit.manifolds.base import Manifold
 
 
@@ -87,7 +87,7 @@ class Problem(NamedTuple):
         Unless `valued`, the value is None where leaving it out saves work.
         """
         if valued or not self.criterion.offers("gradient_alone"):
-            value, euclidean, shared = self.criterion.evaluate(x)
+            value, euclidean, shared = Evaluation(*self.criterion.evaluate(x))
         else:
             value, euclidean, shared = None, self.criterion.gradient_alone(x), None
         if not _matches(euclidean, x):

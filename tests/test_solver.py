@@ -249,3 +249,11 @@ def test_stopping_rules_report_themselves(rule, status, iterations, start):
 def test_misuse_names_the_argument(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_a_criterion_may_return_a_plain_pair():
+    class Rayleigh(mk.Criterion):
+        def evaluate(self, x):
+            return x @ C @ x, 2 * C @ x
+
+    assert_allclose(mk.minimize(Rayleigh(), SPHERE).value, 1)
