@@ -99,9 +99,10 @@ class DeterminantQuotient(QuotientFormulas):
         return multiply(self.A, x), multiply(self.B, x)
 
     def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
-        bound = self._specialize(manifold)
         if not manifold.rotation_invariant:
+            self._check_fit(manifold)
             return self, manifold
+        bound = self._specialize(manifold)
         if bound.vectors and isinstance(manifold, Hypersphere):
             manifold = attrs.evolve(manifold, p=1)
         return bound, manifold
@@ -114,8 +115,8 @@ class DeterminantQuotient(QuotientFormulas):
     def faults(self, manifold: Manifold) -> Array | None:
         return self._specialize(manifold).faults(manifold)
 
-    @np.errstate(all="ignore")
-    def _specialize(self, manifold: Manifold) -> BoundQuotient:
+    def _check_fit(self, manifold: Manifold) -> int:
+        """Return the number of columns p, or raise unless the points suit A and B."""
         n, shape = self.A.shape[-1], tuple(manifold.shape)
         vectors = len(shape) == 1 and isinstance(manifold, Hypersphere)
         if shape[0] != n or not (vectors or len(shape) == 2):
@@ -128,12 +129,17 @@ class DeterminantQuotient(QuotientFormulas):
             raise ValueError(f"p = {p} must not exceed n = {n}, the size of A and B")
         if self.is_complex and not manifold.is_complex:
             raise manifold.too_real("A or B is")
+        return p
+
+    @np.errstate(all="ignore")
+    def _specialize(self, manifold: Manifold) -> BoundQuotient:
+        p = self._check_fit(manifold)
         settings: dict[str, Any] = {
             "beta": self.beta,
             "log": self.log,
             "p": p,
             "width": _squared_norm(manifold) / p,
-            "vectors": vectors,
+            "vectors": len(manifold.shape) == 1,
         }
         if isinstance(self._single, SparsePair):
             dtype = convert_like(
