@@ -1,7 +1,8 @@
 """Bridges to Pymanopt, and to libraries of automatic differentiation."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from manifoldkit.lazy import on_first_use
 
 if TYPE_CHECKING:
     from manifoldkit.adapters.comparison import compare
@@ -9,6 +10,11 @@ if TYPE_CHECKING:
     from manifoldkit.adapters.exported_problem import pymanopt_problem
     from manifoldkit.adapters.power import Power
     from manifoldkit.adapters.table import Comparison, Run
+else:
+    # Pymanopt loads every array library that is installed, so it waits until it is used.
+    __getattr__ = on_first_use(
+        __name__, "table", "power", "convert", "exported_problem", "comparison"
+    )
 
 __all__ = [
     "Comparison",
@@ -19,23 +25,6 @@ __all__ = [
     "pymanopt_problem",
     "to_pymanopt",
 ]
-
-_MODULES = {
-    "Comparison": "table",
-    "Power": "power",
-    "Run": "table",
-    "compare": "comparison",
-    "from_pymanopt": "convert",
-    "pymanopt_problem": "exported_problem",
-    "to_pymanopt": "convert",
-}
-
-
-def __getattr__(name: str) -> Any:
-    # Pymanopt loads every array library that is installed, so it waits until it is used.
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
