@@ -21,7 +21,7 @@ from benchmarks.harness import Row, best_time
 from benchmarks.peers import CG, STEEPEST, TRUST, numpy_problem, run
 from manifoldkit.adapters import from_pymanopt, pymanopt_problem, to_pymanopt
 from manifoldkit.adapters.conventions import as_tree
-from manifoldkit.manifolds.base import gaussian
+from manifoldkit.manifolds.manifold import gaussian
 
 STOPPING = mk.GradientTolerance(absolute=1e-6)
 SOLVERS = {

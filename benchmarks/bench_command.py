@@ -18,7 +18,7 @@ import scipy.io
 
 from benchmarks.harness import Row, best_time
 from benchmarks.quotient_peers import scipy_lbfgs
-from benchmarks.quotient_problems import gaussian, paper_family
+from tests.support.quotients import gaussian, paper_family
 
 LONG_RUN = int(os.environ.get("MANIFOLDKIT_PROBLEMS", 200_000))
 SHORT_RUN = 10_000

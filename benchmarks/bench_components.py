@@ -19,7 +19,7 @@ import manifoldkit as mk
 from benchmarks.criteria_peers import LogVolume, Trace
 from benchmarks.harness import Row, best_time, peak_megabytes
 from benchmarks.peers import fastest, loosest, within
-from manifoldkit.manifolds.base import gaussian
+from manifoldkit.manifolds.manifold import gaussian
 
 
 def covariance(family, n, complex_valued, seed=0, batch=()):

@@ -15,7 +15,7 @@ import manifoldkit as mk
 from benchmarks import geometry_peers as peers
 from benchmarks.harness import DATA, Row, best_time
 from benchmarks.peers import CG, STEEPEST, TRUST
-from manifoldkit.applications.packings import STEPPER
+from manifoldkit.applications.packings.arrangements import STEPPER
 
 
 def against_pymanopt(

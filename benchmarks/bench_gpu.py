@@ -13,7 +13,7 @@ import numpy as np
 
 import manifoldkit as mk
 from benchmarks.harness import Row, best_time
-from benchmarks.quotient_problems import paper_family
+from tests.support.quotients import paper_family
 
 
 def synchronisations(torch, job):

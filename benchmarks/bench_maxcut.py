@@ -10,8 +10,8 @@ from pymanopt import manifolds as theirs
 
 import manifoldkit as mk
 from benchmarks.harness import DATA
-from benchmarks.maxcut_problems import PUBLISHED, quarter_laplacian, sufficient_rank
 from benchmarks.pymanopt_race import Job, race
+from tests.support.maxcut import PUBLISHED, quarter_laplacian, sufficient_rank
 
 
 def relaxation(graph):

@@ -19,7 +19,6 @@ from functools import partial
 import numpy as np
 
 import manifoldkit as mk
-from benchmarks.channels import rayleigh, techtile, wifi
 from benchmarks.harness import DATA, Row, best_time, peak_megabytes
 from benchmarks.peers import OPTIMIZERS
 from benchmarks.precoding_peers import (
@@ -35,6 +34,7 @@ from manifoldkit.precoding import (
     user_rates,
 )
 from manifoldkit.precoding.baselines import eigenmodes, wmmse
+from tests.support.channels import rayleigh, techtile, wifi
 
 COUNT = 50
 # How many of a criterion's problems are solved one by one, and how many as a batch.

@@ -16,7 +16,7 @@ import numpy as np
 import manifoldkit as mk
 from benchmarks.harness import DATA, Row, best_time
 from benchmarks.quotient_peers import PEERS
-from benchmarks.quotient_problems import (
+from tests.support.quotients import (
     gaussian,
     hermitian,
     measured_family,

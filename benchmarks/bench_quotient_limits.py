@@ -17,13 +17,13 @@ from scipy import sparse
 
 import manifoldkit as mk
 from benchmarks.harness import DATA, Row, best_time, peak_megabytes
-from benchmarks.quotient_problems import (
+from tests.support.quotient_stress import stress
+from tests.support.quotients import (
     best_known,
     hard_family,
     measured_family,
     paper_family,
 )
-from benchmarks.quotient_stress import stress
 
 
 def reached(job, A, B, p, beta, best=None):

@@ -14,7 +14,7 @@ from numpy.linalg import norm
 from benchmarks.harness import Row, best_time, peak_megabytes
 from benchmarks.recovery_problems import completion, dense
 from manifoldkit.recovery import RankExpander, recover_hermitian, recover_psd
-from manifoldkit.recovery.arrays import gaussian
+from manifoldkit.recovery.vectors import gaussian
 
 PEER = "CVXPY + SCS"
 

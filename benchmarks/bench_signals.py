@@ -20,7 +20,7 @@ import manifoldkit as mk
 from benchmarks.criteria_peers import Bell, Modulus, Tanh, whitened
 from benchmarks.harness import DATA, Row, best_time
 from benchmarks.peers import fastest, loosest, within
-from manifoldkit.manifolds.base import gaussian
+from manifoldkit.manifolds.manifold import gaussian
 
 PAM = np.array([-3.0, -1, 1, 3])
 ALPHABETS = {"4-PAM": PAM, "16-QAM": (PAM[:, None] + 1j * PAM).ravel()}

@@ -2,9 +2,12 @@
 
 import os
 import time
-import tracemalloc
 from pathlib import Path
 from typing import NamedTuple
+
+from tests.support.memory import peak_megabytes
+
+__all__ = ["DATA", "Row", "best_time", "peak_megabytes"]
 
 DATA = Path(
     os.environ.get("MANIFOLDKIT_DATA", Path(__file__).parents[2] / "shared/data")
@@ -34,13 +37,3 @@ def best_time(job, budget=0.5, repeats=7, clock=time.process_time):
         result = job()
         times.append(clock() - start)
     return min(times), result
-
-
-def peak_megabytes(job):
-    """Return the most memory that `job()` held at once, and its result."""
-    tracemalloc.start()
-    try:
-        result = job()
-        return tracemalloc.get_traced_memory()[1] / 1e6, result
-    finally:
-        tracemalloc.stop()

@@ -5,16 +5,9 @@ import pymanopt
 from scipy.optimize import minimize
 
 from benchmarks.peers import CG, TRUST, numpy_problem, run
+from tests.support.quotients import log_quotient
 
 GRADIENT_NORM = 1e-6
-
-
-def log_quotient(A, B, beta, x):
-    """Return ln F and its Euclidean gradient."""
-    ax, bx, left = A @ x, B @ x, x.conj().T
-    ga, gb = left @ ax, left @ bx
-    value = beta * np.linalg.slogdet(gb)[1] - np.linalg.slogdet(ga)[1]
-    return value, bx @ (2 * beta * np.linalg.inv(gb)) - ax @ (2 * np.linalg.inv(ga))
 
 
 def scipy_lbfgs(A, B, beta, x0):

@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.linalg import norm
 
 from manifoldkit import recovery
-from manifoldkit.recovery.arrays import gaussian
+from manifoldkit.recovery.vectors import gaussian
 
 
 class Problem(NamedTuple):

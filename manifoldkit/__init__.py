@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from manifoldkit._support.imports import on_first_use
 from manifoldkit.arrays import real_inner
 from manifoldkit.criteria import Criterion, DeterminantQuotient, Evaluation, batched
 from manifoldkit.criteria.functions import from_functions
-from manifoldkit.lazy import on_first_use
+from manifoldkit.criteria.quotient.maximize import maximize_quotient
 from manifoldkit.linesearch import (
     Backtracking,
     BarzilaiBorwein,
@@ -29,6 +30,7 @@ from manifoldkit.manifolds import (
     Manifold,
     Oblique,
     PositiveDefinite,
+    Power,
     Product,
     RealHypersphere,
     SpecialOrthogonal,
@@ -36,11 +38,19 @@ from manifoldkit.manifolds import (
     Unitary,
 )
 from manifoldkit.problem import Point, Problem
-from manifoldkit.progress import Progress
-from manifoldkit.quotient import maximize_quotient
-from manifoldkit.result import History, Result
-from manifoldkit.solver import Solver, maximize, minimize
-from manifoldkit.status import Status
+from manifoldkit.result import History, Result, Status
+from manifoldkit.solver import (
+    GradientTolerance,
+    MaxIterations,
+    MaxTime,
+    Progress,
+    Solver,
+    StoppingRule,
+    StopWhen,
+    ValueChange,
+    maximize,
+    minimize,
+)
 from manifoldkit.steppers import (
     LBFGS,
     ConjugateGradient,
@@ -52,17 +62,9 @@ from manifoldkit.steppers import (
     Stepper,
     TrustRegionStepper,
 )
-from manifoldkit.stopping import (
-    GradientTolerance,
-    MaxIterations,
-    MaxTime,
-    StoppingRule,
-    StopWhen,
-    ValueChange,
-)
 
 if TYPE_CHECKING:
-    from manifoldkit.applications.averaging import karcher_mean
+    from manifoldkit.applications.averaging import KarcherVariance, karcher_mean
     from manifoldkit.applications.components import (
         Eigenpairs,
         extreme_eigenpairs,
@@ -70,26 +72,34 @@ if TYPE_CHECKING:
         principal_components,
     )
     from manifoldkit.applications.deconvolution import (
+        Bussgang,
+        ConstantModulus,
         Deconvolution,
+        ShalviWeinstein,
         deconvolve,
         intersymbol_interference,
     )
-    from manifoldkit.applications.ica import Separation, independent_components
-    from manifoldkit.applications.packings import pack_lines, pack_points
-    from manifoldkit.applications.retrieval import Projection, learn_projection
+    from manifoldkit.applications.ica import (
+        NonGaussianity,
+        Separation,
+        independent_components,
+    )
+    from manifoldkit.applications.packings import (
+        Coherence,
+        ThomsonEnergy,
+        pack_lines,
+        pack_points,
+    )
+    from manifoldkit.applications.retrieval import (
+        Projection,
+        RetrievalLoss,
+        learn_projection,
+    )
     from manifoldkit.checks import check_criterion, check_manifold
     from manifoldkit.criteria import (
-        Bussgang,
-        Coherence,
-        ConstantModulus,
         ExplainedVariance,
-        KarcherVariance,
-        NonGaussianity,
         RayleighQuotient,
         RelativeUncertainty,
-        RetrievalLoss,
-        ShalviWeinstein,
-        ThomsonEnergy,
         WeightedLogDeterminants,
     )
 else:
@@ -145,6 +155,7 @@ __all__ = [
     "PeriodicGeodesicSearch",
     "Point",
     "PositiveDefinite",
+    "Power",
     "Problem",
     "Product",
     "Progress",

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from manifoldkit.inputs import number_array
+from manifoldkit._support.conversion import number_array
 
 Array: TypeAlias = Any
 Tree: TypeAlias = Any
@@ -139,6 +139,13 @@ def to_numpy(x: Array) -> np.ndarray:
 def detached(x: Any) -> Any:
     """Cut a torch tensor from its graph, which would grow with every step of a solve."""
     return x.detach() if getattr(x, "requires_grad", False) else x
+
+
+def copied(tree: Tree) -> Tree:
+    """Return a copy of each array of a tree, laid out as it is."""
+    if type(tree) is np.ndarray:
+        return tree.copy("K")
+    return tree_map(lambda x: 1 * x, tree)
 
 
 def filled(model: Array, value: float) -> Array:

@@ -10,8 +10,8 @@ from typing import Any
 import attrs
 import numpy as np
 
+from manifoldkit._support.imports import require
 from manifoldkit.arrays import Array, as_floating
-from manifoldkit.extras import require
 
 CONNECT_SECONDS = 10
 

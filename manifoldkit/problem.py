@@ -1,31 +1,28 @@
 """A criterion bound to a manifold and a sign. All other parts only minimise."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
+from manifoldkit._support.batching import sliced
+from manifoldkit._support.isolation import isolate, outside_domain
 from manifoldkit.arrays import (
     Array,
     Components,
     Tree,
-    ambient_norm,
-    any_true,
-    as_floating,
-    convert_like,
-    epsilon,
+    copied,
     filled,
-    finite,
     is_complex,
-    larger,
     namespace,
     ratio,
     scale,
-    select,
+    stretch,
     take,
 )
-from manifoldkit.criteria.base import Criterion, Evaluation
-from manifoldkit.manifolds.base import Manifold
+from manifoldkit.criteria import answers
+from manifoldkit.criteria.criterion import Criterion, Evaluation
+from manifoldkit.criteria.hooks import Hooks, hooks_of
+from manifoldkit.manifolds.manifold import Manifold, Traits
+from manifoldkit.manifolds.traits import embed, retraction_curve, traits_of
 
 
 class Point(NamedTuple):
@@ -33,10 +30,10 @@ class Point(NamedTuple):
 
     Attributes:
         x: The point itself.
-        value: The value to minimise: the criterion's, negated when maximising.
+        value: The value to minimise: the criterion's, times the problem's `factor`.
         gradient: The Riemannian gradient of that value.
         gradient_norm: Its length.
-        euclidean_gradient: The criterion's own gradient, with the criterion's sign.
+        euclidean_gradient: The criterion's own gradient, without the factor.
         shared: The criterion's shared work.
     """
 
@@ -48,200 +45,162 @@ class Point(NamedTuple):
     shared: Tree
 
 
+class Tally(NamedTuple):
+    """The positions of a problem's rows, and a list to which each evaluation adds them."""
+
+    rows: Array
+    evaluated: list[Array]
+
+
 class Problem(NamedTuple):
     """What steppers work on.
 
     Attributes:
         criterion: The criterion, as returned by its `bind`.
-        manifold: The manifold, likewise.
-        maximize: Whether the criterion's values are negated.
+        manifold: The manifold, whose tangents may be in coordinates of its own.
+        factor: What the criterion is multiplied by: −1 to maximise it, times a power
+            of two if its squared gradients would underflow or overflow.
+        hooks: What may be used of the criterion.
+        traits: The short cuts that the manifold allows.
         length: For each problem, the length of a step that changes the point entirely.
         gradient_scale: For each problem, the size of a gradient far from an optimum.
             With `length`, it frees tolerances and first steps from units.
         epsilon: The machine epsilon of the points.
-        ledger: The `Ledger` of a run that may estimate values, or None.
-        unit: For each problem, what the user's values were divided by to keep them in
-            range; None if they were not.
+        tally: Where evaluations are counted, if they are.
     """
 
     criterion: Criterion
     manifold: Manifold
-    maximize: bool = False
+    factor: Array
+    hooks: Hooks
+    traits: Traits
     length: Array = None
     gradient_scale: Array = None
     epsilon: float = 0.0
-    ledger: Any = None
-    unit: Array = None
+    tally: Tally | None = None
 
-    def in_user_units(self, number: Array) -> Array:
-        """Return a value or a gradient norm in the units of the user's criterion."""
-        return number if self.unit is None else number * self.unit
-
-    def signed(self, value: Array) -> Array:
-        """Convert between the criterion's sign and the one that is minimised."""
-        return -value if self.maximize else value
-
-    def evaluate(self, x: Array, valued: bool = True) -> Point:
-        """Evaluate the criterion, and convert its gradient.
-
-        Unless `valued`, the value is None where leaving it out saves work.
-        """
-        if valued or not self.criterion.offers("gradient_alone"):
-            value, euclidean, shared = Evaluation(*self.criterion.evaluate(x))
+    def evaluate(self, x: Array) -> Point:
+        """Evaluate the criterion, and convert its gradient."""
+        manifold, hooks = self.manifold, self.hooks
+        evaluation = self.criterion.evaluate(copied(x) if hooks.foreign else x)
+        if type(evaluation) is not Evaluation:
+            evaluation = Evaluation(*evaluation)
+        value, euclidean, shared = evaluation
+        if self.tally:
+            self.tally.evaluated.append(self.tally.rows)
+        if not answers.alike(euclidean, x):
+            euclidean = _conformed(self, euclidean, x, "gradient")
+        if hooks.riemannian:
+            gradient = manifold.project(x, euclidean)
         else:
-            value, euclidean, shared = None, self.criterion.gradient_alone(x), None
-        if not _matches(euclidean, x):
-            euclidean = self._conform_gradient(euclidean, x)
-        if self.criterion.riemannian:
-            # The product copies: a user's function may fill one buffer at each call.
-            gradient = self.manifold.project(x, 1.0 * euclidean)
-        else:
-            gradient = self.manifold.convert_gradient(x, euclidean)
-        norm = self.manifold.norm(x, gradient)
-        if valued or value is not None:
-            value = self._minimized(value, norm, x, euclidean)
-        return Point(x, value, self.signed(gradient), norm, euclidean, shared)
+            gradient = manifold.convert_gradient(x, euclidean)
+        gradient = stretch(self.factor, gradient)
+        norm = manifold.norm(x, gradient)
+        if not answers.alike(value, norm):
+            value = answers.conformed_value(value, norm)
+            # Only a start is checked: near an optimum all terms may be mere rounding.
+            if is_complex(value) and self.length is None:
+                answers.require_real(value, x, euclidean)
+            value = namespace(value).real(value)
+        return Point(x, self.factor * value, gradient, norm, euclidean, shared)
 
-    def value(self, point: Point) -> Array:
-        """Return the true value to minimise at a point that was evaluated without it."""
-        x, _, _, norm, euclidean, _ = point
-        return self._minimized(self.criterion.value(x), norm, x, euclidean)
-
-    def calibrate(self, point: Point) -> "Problem":
-        """Return the problem with its scales taken at `point`."""
-        length = self.manifold.length_scale(point.x)
-        length = select(length > 0, length, filled(length, 1))
-        problem = self._replace(length=length, epsilon=epsilon(point.value))
-        known = self.criterion.gradient_scale(point.x, self.signed(point.value))
-        if known is None:
-            # The gradient alone would be too small a measure at a start that is good.
-            step = epsilon(point.value) ** 0.25 * length
-            v = scale(ratio(step, point.gradient_norm), -point.gradient)
-            change = self.manifold.norm(point.x, problem._gradient_change(point, v))
-            known = select(
-                finite(change), change * (length / step), point.gradient_norm
+    def hessian(self, point: Point, v: Array) -> Array:
+        """Apply the Riemannian Hessian, by gradient differences if there is no other."""
+        manifold, x = self.manifold, point.x
+        if self.hooks.hessian:
+            given = x, embed(manifold, x, v)
+            product = self.criterion.hessian(
+                *(copied(given) if self.hooks.foreign else given), point.shared
             )
-            known = larger(known, point.gradient_norm)
-        return problem._replace(gradient_scale=known)
-
-    def recalibrate(self, point: Point) -> "Problem":
-        """Measure the scales afresh. A point near 0 keeps a share of the first length."""
-        here = self.calibrate(point)
-        length = larger(1e-3 * self.length, here.length)
-        gradient_scale = here.gradient_scale * (length / here.length)
-        return here._replace(length=length, gradient_scale=gradient_scale)
+            if not answers.alike(product, x):
+                product = _conformed(self, product, x, "Hessian product")
+            if self.hooks.riemannian:
+                return stretch(self.factor, manifold.project(x, product))
+            try:
+                product = manifold.convert_hessian(
+                    x, point.euclidean_gradient, product, v
+                )
+                return stretch(self.factor, product)
+            except NotImplementedError:
+                pass
+        step, norm = self.epsilon**0.5 * self.length, manifold.norm(x, v)
+        end, _ = follow(self, point, v, ratio(step, norm))
+        return scale(norm / step, gradient_change(self, point, end))
 
     def noise(self, point: Point) -> Array:
         """Return the change of value that rounding alone can cause near `point`."""
         magnitude = abs(point.value) + 8 * self.gradient_scale * self.length
         noise = 32 * self.epsilon * magnitude
-        if self.criterion.offers("rounding"):
-            return noise + 4 * self.criterion.rounding(point.x, point.shared)
-        return noise
-
-    def gradient_noise(self, point: Point) -> Array:
-        """Measure the rounding in the gradient, by moving the last digits of the point."""
-        step = ratio(8 * self.epsilon * self.length, point.gradient_norm)
-        change = self._gradient_change(point, scale(step, point.gradient))
-        # A larger jump is a kink, not rounding.
-        noise = self.manifold.norm(point.x, change)
-        return select(noise < 0.01 * self.gradient_scale, noise, filled(noise, 0))
-
-    def worst_noise(self, point: Point) -> Array:
-        """Return a generous `noise`, for a criterion that loses many digits."""
-        lost = self.epsilon**0.6 * self.gradient_scale + 16 * self.gradient_noise(point)
-        return self.noise(point) + lost * self.length
-
-    def hessian(self, point: Point, v: Array) -> Array:
-        """Apply the Riemannian Hessian, by gradient differences if there is no other."""
-        x = point.x
-        if self.criterion.offers("hessian"):
-            product = self.criterion.hessian(x, self.manifold.embed(x, v), point.shared)
-            if not _matches(product, x):
-                product = self._conform_gradient(product, x, "Hessian product")
-            if self.criterion.riemannian:
-                return self.signed(self.manifold.project(x, product))
-            gradient = point.euclidean_gradient
-            try:
-                return self.signed(
-                    self.manifold.convert_hessian(x, gradient, product, v)
-                )
-            except NotImplementedError:
-                pass
-        step = self.epsilon**0.5 * self.length
-        norm = self.manifold.norm(x, v)
-        change = self._gradient_change(point, scale(ratio(step, norm), v))
-        return scale(norm / step, change)
-
-    def take(self, rows: Array) -> "Problem":
-        """Return the problems of a flat batch at `rows`."""
-        return take(self, rows)._replace(criterion=self.criterion.take(rows))
-
-    def _minimized(self, value: Any, model: Array, x: Array, gradient: Array) -> Array:
-        if not _matches(value, model):
-            value = self._conform_value(value, model, x, gradient)
-        return -value if self.maximize else value
-
-    def _gradient_change(self, point: Point, v: Array) -> Array:
-        y = self.manifold.retract(point.x, v)
-        del v  # A solve holds the most memory here.
-        gradient = self.evaluate(y, valued=False).gradient
-        return self.manifold.transport(y, point.x, gradient) - point.gradient
-
-    def _conform_gradient(
-        self, gradient: Any, x: Array, name: str = "gradient"
-    ) -> Array:
-        if isinstance(x, tuple):
-            if self.criterion.riemannian and isinstance(gradient, Components):
-                # Tangents need not be shaped like their points, as at a fixed rank.
-                return gradient
-            if not isinstance(gradient, tuple | list) or len(gradient) != len(x):
-                raise ValueError(
-                    f"the {name} must have {len(x)} parts, as the point has"
-                )
-            pairs = zip(gradient, x, strict=True)
-            return Components(self._conform_gradient(g, y, name) for g, y in pairs)
-        gradient = as_floating(gradient, f"the {name}")
-        if tuple(gradient.shape) != tuple(x.shape):
-            raise ValueError(
-                f"the {name} has the shape {tuple(gradient.shape)}, "
-                f"but the point has the shape {tuple(x.shape)}"
-            )
-        if is_complex(gradient) and not is_complex(x):
-            xp = namespace(gradient)
-            if xp.max(xp.abs(xp.imag(gradient))) > 1e-4 * xp.max(xp.abs(gradient)):
-                raise self.manifold.too_real(f"the {name} is")
-            gradient = xp.real(gradient)
-        return convert_like(gradient, x, is_complex(x))
-
-    def _conform_value(
-        self, value: Any, model: Array, x: Array, gradient: Array
-    ) -> Array:
-        """Return a criterion's value as real numbers shaped and typed like `model`."""
-        value = as_floating(value, "the value")
-        if tuple(value.shape) != tuple(model.shape):
-            if model.ndim or math.prod(value.shape) != 1:
-                raise ValueError(
-                    f"the value has the shape {tuple(value.shape)}, but there must be "
-                    f"one number for each problem: the shape {tuple(model.shape)}"
-                )
-            value = namespace(value).reshape(value, ())
-        value, xp = convert_like(value, model), namespace(model)
-        # Only a start is checked: near an optimum all the terms may be mere rounding.
-        if is_complex(value) and self.length is None:
-            size = ambient_norm(gradient, model.ndim) * ambient_norm(x, model.ndim)
-            if any_true(abs(xp.imag(value)) > 1e-3 * (abs(value) + size) + 1e-12):
-                raise ValueError(
-                    "the value is complex, but a criterion must be real; "
-                    "is a conjugate missing?"
-                )
-        value = xp.real(value)
-        return value[()] if isinstance(value, np.ndarray) else value
+        return (
+            noise + 4 * stated_rounding(self, point) if self.hooks.rounding else noise
+        )
 
 
-def _matches(a: Any, b: Any) -> bool:
-    if type(a) is not type(b):
-        return False
-    if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(_matches, a, b))
-    return isinstance(a, float) or (a.shape == b.shape and a.dtype == b.dtype)
+def pose(criterion: Criterion, manifold: Manifold, maximize: bool = False) -> Problem:
+    """Return the problem of a bound pair, as yet without its scales."""
+    factor = -1.0 if maximize else 1.0
+    return Problem(
+        criterion, manifold, factor, hooks_of(criterion), traits_of(manifold)
+    )
+
+
+def problems_at(problem: Problem, rows: Array) -> Problem:
+    """Return the problems of a flat batch at `rows`, an index array or a slice."""
+    criterion, manifold, factor, hooks, traits, *rest = problem
+    parts = sliced(criterion, rows), sliced(manifold, rows), take(factor, rows)
+    return Problem(*parts, hooks, traits, *take(tuple(rest), rows))
+
+
+def follow(
+    problem: Problem, start: Point, v: Array, t: Array, geodesic: bool = False
+) -> tuple[Point, Array]:
+    """Return the evaluated point and the velocity after the step `t` along `v`.
+
+    Where a part raises because the step leaves its domain, the value is NaN.
+    """
+    try:
+        return _follow(problem, start, v, t, geodesic)
+    except Exception as error:
+        if not outside_domain(error):
+            raise
+    if not t.ndim:
+        return _nowhere(start, v)
+    return isolate(
+        lambda rows, *given: _follow(problems_at(problem, rows), *given, geodesic),
+        lambda rows, start, v, t: _nowhere(start, v),
+        namespace(t).arange(t.shape[0], device=t.device),
+        start,
+        v,
+        t,
+    )
+
+
+def _follow(
+    problem: Problem, start: Point, v: Array, t: Array, geodesic: bool
+) -> tuple[Point, Array]:
+    manifold = problem.manifold
+    curve = manifold.geodesic if geodesic else retraction_curve(manifold)
+    y, velocity = curve(start.x, v, t)
+    return problem.evaluate(y), velocity
+
+
+def _nowhere(start: Point, v: Array) -> tuple[Point, Array]:
+    blank = filled(start.value, math.nan)
+    gradient = scale(blank, start.gradient)
+    return start._replace(value=blank, gradient=gradient, gradient_norm=blank), v
+
+
+def gradient_change(problem: Problem, start: Point, end: Point) -> Array:
+    """Return the gradient at `end` less that at `start`, as a tangent at `start`."""
+    return problem.manifold.transport(end.x, start.x, end.gradient) - start.gradient
+
+
+def stated_rounding(problem: Problem, point: Point) -> Array:
+    """Return the error of the value to minimise, for a criterion that states it."""
+    return abs(problem.factor) * problem.criterion.rounding(point.x, point.shared)
+
+
+def _conformed(problem: Problem, answer: Tree, x: Array, name: str) -> Array:
+    if problem.hooks.riemannian and isinstance(answer, Components):
+        return answer  # Tangents need not be shaped like their points.
+    return answers.conformed_gradient(answer, x, problem.manifold, name)

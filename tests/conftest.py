@@ -1,13 +1,16 @@
 import os
+from pathlib import Path
 
 import pytest
-
-from benchmarks.harness import DATA
 
 # The test workers share the cores, and the matrices are small. Set before NumPy loads.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+
+DATA = Path(
+    os.environ.get("MANIFOLDKIT_DATA", Path(__file__).parents[2] / "shared/data")
+)
 
 
 @pytest.fixture(scope="session")

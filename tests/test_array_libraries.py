@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import manifoldkit as mk
 from manifoldkit.arrays import convert_like, epsilon, scale, to_numpy, tree_map
+from manifoldkit.manifolds.traits import traits_of
 from tests.manifolds.zoo import PERIODIC, each, flat, misfit, tangent
 
 DIRECTIONS = [mk.SteepestDirection(), mk.ConjugateGradient(), mk.LBFGS()]
@@ -192,7 +193,7 @@ def test_the_host_waits_only_a_few_times_a_step(manifold, stepper):
         )
 
     # The positive definite cone factorises three times for each evaluation.
-    limit = 22 if manifold.embedded else 35
+    limit = 22 if traits_of(manifold).embedded else 35
     assert 0 < sum(name in waiting for name in names) / 4 <= limit
 
 

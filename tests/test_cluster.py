@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import manifoldkit as mk
 from manifoldkit import cluster
-from manifoldkit.cli import main, quotient
+from manifoldkit.cli import main
+from manifoldkit.cli import quotient_command as quotient
 from manifoldkit.cli.experiment import paper_problem
 from manifoldkit.precoding import design_precoders
 
@@ -161,7 +162,9 @@ def test_the_command_loses_no_problem_with_a_worker(
 
 def solve_remotely():
     def solve(*arguments, **options):
-        from manifoldkit.cli.quotient import _solve  # the worker's own, unpatched
+        from manifoldkit.cli.quotient_command import (
+            _solve,  # the worker's own, unpatched
+        )
 
         return _solve(*arguments, **options)
 

@@ -6,7 +6,7 @@ import pytest
 
 import manifoldkit as mk
 from manifoldkit import criteria
-from manifoldkit.extras import require
+from manifoldkit._support.imports import require
 
 
 def test_importing_and_solving_load_no_heavy_library():

@@ -1,19 +1,19 @@
-"""Bridges to Pymanopt, and to libraries of automatic differentiation."""
+"""Bridges to Pymanopt."""
 
 from typing import TYPE_CHECKING
 
-from manifoldkit.lazy import on_first_use
+from manifoldkit._support.imports import on_first_use
+from manifoldkit.manifolds.power import Power
 
 if TYPE_CHECKING:
     from manifoldkit.adapters.comparison import compare
     from manifoldkit.adapters.convert import from_pymanopt, to_pymanopt
     from manifoldkit.adapters.exported_problem import pymanopt_problem
-    from manifoldkit.adapters.power import Power
     from manifoldkit.adapters.table import Comparison, Run
 else:
     # Pymanopt loads every array library that is installed, so it waits until it is used.
     __getattr__ = on_first_use(
-        __name__, "table", "power", "convert", "exported_problem", "comparison"
+        __name__, "table", "convert", "exported_problem", "comparison"
     )
 
 __all__ = [

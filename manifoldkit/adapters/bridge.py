@@ -10,8 +10,8 @@ from manifoldkit.adapters.conventions import as_tree, packed_like, seeded
 from manifoldkit.adapters.exported import ExportedManifold
 from manifoldkit.adapters.fixed_rank import FixedRank
 from manifoldkit.adapters.imported import ImportedManifold
-from manifoldkit.adapters.power import Power
 from manifoldkit.arrays import Components, Tree, adjoint
+from manifoldkit.manifolds.power import Power
 
 # By Pymanopt's class: ours, the axes of one point, and how many of them are arguments.
 _TWINS: dict[type, tuple[Any, int, int]] = {

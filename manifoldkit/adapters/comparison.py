@@ -10,7 +10,9 @@ import pymanopt
 from pymanopt import optimizers
 from pymanopt.optimizers.optimizer import Optimizer
 
-from manifoldkit import steppers, validators
+from manifoldkit import steppers
+from manifoldkit._support import validators
+from manifoldkit._support.batching import flatten_batch
 from manifoldkit.adapters.bridge import Bridge
 from manifoldkit.adapters.conventions import as_tree, seeded
 from manifoldkit.adapters.counting import CountedCriterion, CountedProblem, Tally
@@ -18,11 +20,12 @@ from manifoldkit.adapters.exported_problem import pymanopt_problem
 from manifoldkit.adapters.imported_problem import imported_criterion
 from manifoldkit.adapters.table import Comparison, Curve, Run
 from manifoldkit.arrays import Seed, Tree, to_numpy, tree_map
-from manifoldkit.criteria.base import Criterion, flatten_batch
 from manifoldkit.criteria.calling import unstack
-from manifoldkit.manifolds.base import Manifold
-from manifoldkit.solver import Solver
-from manifoldkit.stopping import GradientTolerance, MaxIterations
+from manifoldkit.criteria.criterion import Criterion
+from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.manifolds.points import as_ambient, batch_shape
+from manifoldkit.solver.solving import Solver
+from manifoldkit.solver.stopping import GradientTolerance, MaxIterations
 
 # Pymanopt gives its reason as prose; ours are the names of `Status`.
 _REASONS = {
@@ -119,8 +122,8 @@ def _starts(manifold: Manifold, x0: Any, count: int, rng: Seed) -> list[Tree]:
         )
     if count > 1:
         raise ValueError("give x0 or starts, not both; x0 may be a batch")
-    x0 = tree_map(to_numpy, manifold.as_ambient(x0, "the start x0"))
-    batch = manifold.batch_shape(x0)
+    x0 = tree_map(to_numpy, as_ambient(manifold, x0, "the start x0"))
+    batch = batch_shape(manifold, x0)
     if 0 in batch:
         raise ValueError("x0 is an empty batch")
     flat = tree_map(lambda a: flatten_batch(a, a.ndim - len(batch), batch), x0)
@@ -149,7 +152,9 @@ class _Contest:
     def measure(self, x: Tree) -> tuple[float, float]:
         """Return the criterion's value and gradient norm."""
         point = self.referee.evaluate(x)
-        return float(self.referee.bound.signed(point.value)), float(point.gradient_norm)
+        return float(point.value / self.referee.bound.factor), float(
+            point.gradient_norm
+        )
 
     def run(self, name: str, solver: Any, start: int, x0: Tree, rng: Seed) -> Run:
         """Run one solver from one start."""

@@ -9,8 +9,26 @@ import pymanopt
 
 from manifoldkit.adapters.imported_problem import has_hessian, is_users
 from manifoldkit.arrays import Array, Tree
-from manifoldkit.criteria.base import Criterion, Evaluation, Restriction
-from manifoldkit.manifolds.base import Manifold
+from manifoldkit.criteria.criterion import Criterion, Evaluation, Restriction
+from manifoldkit.criteria.hooks import (
+    Hooks,
+    TunedCriterion,
+    bind,
+    hooks_of,
+    prototype_of,
+)
+from manifoldkit.manifolds.manifold import Manifold
+
+_PASSED_ON = (
+    "faults",
+    "further_starts",
+    "gradient_scale",
+    "precondition",
+    "preconditioner",
+    "rounding",
+    "start",
+    "upper_bound",
+)
 
 
 class Tally:
@@ -28,30 +46,31 @@ class Tally:
         self._record(value, self.clock())
         return value
 
-    def look(self, function: Callable[[Array], Array], x: Array) -> None:
-        """Trace a value that the solver did not ask for, off the count and the clock."""
-        now = self.clock()
-        self._record(function(x), now)
-        self.started += self.clock() - now
-
     def _record(self, value: Any, now: float) -> None:
         calls = self.values + self.gradients + self.hessians
         self.trace.append((calls, now - self.started, value))
 
 
-@Criterion.register
-class CountedCriterion:
+class CountedCriterion(TunedCriterion):
     """Passes everything on to a criterion of one problem."""
 
     def __init__(self, criterion: Criterion, tally: Tally) -> None:
         self._criterion, self._tally = criterion, tally
+        self._hooks = hooks_of(criterion)
+        self.riemannian = self._hooks.riemannian
+        for name in (*_PASSED_ON, "encode", "decode", "repair_start"):
+            if hasattr(criterion, name):
+                setattr(self, name, getattr(criterion, name))
 
-    def __getattr__(self, name: str) -> Any:
-        attribute = self.__dict__[name] = getattr(self._criterion, name)
-        return attribute
+    @property
+    def prototype(self) -> Array | None:
+        return prototype_of(self._criterion)
+
+    def hooks(self) -> Hooks:
+        return self._hooks
 
     def bind(self, manifold: Manifold) -> tuple["CountedCriterion", Manifold]:
-        bound, manifold = self._criterion.bind(manifold)
+        bound, manifold = bind(self._criterion, manifold)
         return CountedCriterion(bound, self._tally), manifold
 
     def evaluate(self, x: Array) -> Evaluation:
@@ -61,15 +80,9 @@ class CountedCriterion:
         return evaluation
 
     def value(self, x: Array) -> Array:
-        if not self._criterion.offers("value"):
+        if not self._hooks.value:
             return self.evaluate(x)[0]
         return self._tally.note(self._criterion.value(x))
-
-    def gradient_alone(self, x: Array) -> Array:
-        self._tally.gradients += 1
-        gradient = self._criterion.gradient_alone(x)
-        self._tally.look(self._criterion.value, x)
-        return gradient
 
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
         self._tally.hessians += 1

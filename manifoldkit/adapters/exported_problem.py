@@ -7,16 +7,19 @@ import numpy as np
 import pymanopt
 from pymanopt.manifolds.manifold import Manifold as PymanoptManifold
 
-from manifoldkit import validators
+from manifoldkit._support import validators
+from manifoldkit._support.batching import batch_of
 from manifoldkit.adapters.bridge import Bridge
 from manifoldkit.adapters.conventions import as_tree
 from manifoldkit.adapters.exported import ExportedManifold
 from manifoldkit.arrays import Array, Tree, convert_like, namespace, to_numpy, tree_map
-from manifoldkit.criteria.base import Criterion
 from manifoldkit.criteria.calling import SEQUENCES
-from manifoldkit.manifolds.base import Manifold
-from manifoldkit.problem import Point, Problem
-from manifoldkit.status import Status
+from manifoldkit.criteria.criterion import Criterion
+from manifoldkit.criteria.hooks import bind, decode, encode, hooks_of, prototype_of
+from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.problem import Point, Problem, pose
+from manifoldkit.result import Status
+from manifoldkit.solver.scales import calibrated
 from manifoldkit.steppers.preconditioning import precondition, refresh
 
 
@@ -37,10 +40,10 @@ def pymanopt_problem(
     if isinstance(manifold, PymanoptManifold):
         manifold = Bridge(manifold).ours
     validators.check_part("manifold", manifold, Manifold)
-    if criterion.batch_shape:
+    if batch_of(criterion):
         raise ValueError(
             "Pymanopt solves one problem at a time, but the criterion is a batch of "
-            f"shape {criterion.batch_shape}"
+            f"shape {batch_of(criterion)}"
         )
     return ExportedProblem(criterion, manifold, maximize)
 
@@ -66,11 +69,11 @@ class ExportedProblem(pymanopt.Problem):
     def __init__(
         self, criterion: Criterion, manifold: Manifold, maximize: bool
     ) -> None:
-        self.bound = Problem(*criterion.bind(manifold), maximize)
+        self.bound = pose(*bind(criterion, manifold), maximize)
         fault = self.bound.criterion.faults(self.bound.manifold)
         if fault is not None and int(fault):
             raise ValueError(Status(int(fault)).message)
-        self._model = criterion.prototype
+        self._model = prototype_of(criterion)
         self._last: Any = None
         self._key: Any = None
         self._unread: set[str] = set()
@@ -80,7 +83,7 @@ class ExportedProblem(pymanopt.Problem):
             exported,
             pymanopt.function.numpy(exported)(lambda *x: math.nan),
             preconditioner=self._precondition
-            if self.bound.criterion.offers("precondition")
+            if hooks_of(self.bound.criterion).precondition
             else None,
         )
 
@@ -89,9 +92,9 @@ class ExportedProblem(pymanopt.Problem):
         """Return the value to minimise."""
         if self._handed_over("cost", x):
             value = self._last.value
-        elif self.bound.criterion.offers("value"):
+        elif hooks_of(self.bound.criterion).value:
             self._unread.clear()
-            value = self.bound.signed(self.bound.criterion.value(self.inward(x)))
+            value = self.bound.factor * self.bound.criterion.value(self.inward(x))
         else:
             value = self.evaluate(x).value
             self._unread.add("gradient")
@@ -128,7 +131,7 @@ class ExportedProblem(pymanopt.Problem):
         """Return the bound problem, with its scales from the first point it was given."""
         if self.bound.length is None:
             with np.errstate(all="ignore"):
-                self.bound = self.bound.calibrate(point)
+                self.bound = calibrated(self.bound, point)
         return self.bound
 
     def hand_over(self, point: Point) -> Any:
@@ -142,11 +145,11 @@ class ExportedProblem(pymanopt.Problem):
         x = as_tree(x)
         if self._model is not None and namespace(self._model) is not np:
             x = convert_like(x, self._model)
-        return self.bound.criterion.encode(x)
+        return encode(self.bound.criterion, x)
 
     def outward(self, x: Tree) -> Tree:
         """Undo `inward`."""
-        x = self.bound.criterion.decode(x)
+        x = decode(self.bound.criterion, x)
         return x if type(x) is np.ndarray else tree_map(to_numpy, x)
 
     @np.errstate(all="ignore")
@@ -156,9 +159,9 @@ class ExportedProblem(pymanopt.Problem):
         return self._last
 
     def _euclidean(self, derivative: Tree) -> Tree:
-        if self.bound.criterion.riemannian:
+        if hooks_of(self.bound.criterion).riemannian:
             raise NotImplementedError("the criterion has only Riemannian derivatives")
-        return self.outward(self.bound.signed(derivative))
+        return self.outward(self.bound.factor * derivative)
 
     def _keep(self, x: Any, point: Point, unread: set[str]) -> None:
         self._key, self._last, self._unread = _fingerprint(x), point, unread

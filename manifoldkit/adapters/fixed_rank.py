@@ -9,13 +9,14 @@ import numpy as np
 
 from manifoldkit.adapters.imported import ImportedManifold
 from manifoldkit.arrays import Array, Components, epsilon, real_inner, scale
-from manifoldkit.manifolds.matrices import svd
+from manifoldkit.manifolds.manifold import Traits
+from manifoldkit.manifolds.matrix_functions import svd
 
 
 class FixedRank(ImportedManifold):
     """What `from_pymanopt` makes of `FixedRankEmbedded`."""
 
-    broadcasts = True
+    _traits = Traits(broadcasts=True)
 
     def inner(self, x: Array, u: Array, v: Array) -> Array:
         return real_inner(u[0], v[0]) + real_inner(u[1], v[1]) + real_inner(u[2], v[2])

@@ -11,6 +11,8 @@ from pymanopt import manifolds
 from pymanopt.manifolds.manifold import Manifold as PymanoptManifold
 from pymanopt.manifolds.manifold import RetrAsExpMixin
 
+from manifoldkit._support.batching import flatten_batch
+from manifoldkit._support.isolation import outside_domain
 from manifoldkit.adapters.conventions import as_tree, packed_like, seeded
 from manifoldkit.arrays import (
     Array,
@@ -26,9 +28,8 @@ from manifoldkit.arrays import (
     take,
     tree_map,
 )
-from manifoldkit.criteria.base import flatten_batch
-from manifoldkit.criteria.calling import blank, one_by_one, outside_domain, stack
-from manifoldkit.manifolds.base import Manifold
+from manifoldkit.criteria.calling import blank, one_by_one, stack
+from manifoldkit.manifolds.manifold import EMBEDDED, Manifold, Traits
 
 _SHORT_ARC = 1e-5
 _IN_A_SUBSPACE = (
@@ -56,7 +57,7 @@ class ImportedManifold(Manifold):
 
     def __init__(self, original: PymanoptManifold, embedded: bool = False) -> None:
         self.original = original
-        vars(self)["embedded"] = embedded
+        self._traits = EMBEDDED if embedded else Traits()
         with seeded(0):
             self._point = original.random_point()
         self._zero = original.zero_vector(self._point)
@@ -74,7 +75,7 @@ class ImportedManifold(Manifold):
         return f"from_pymanopt({self.original})"
 
     def __reduce__(self) -> tuple:
-        return type(self), (self.original, self.embedded)
+        return type(self), (self.original, self._traits.embedded)
 
     @cached_property
     def shape(self) -> Any:
@@ -89,18 +90,18 @@ class ImportedManifold(Manifold):
     def dimension(self) -> int:
         return int(self.original.dim)
 
-    def batch_shape(self, x: Array) -> Shape:
+    def _batch_shape(self, x: Array) -> Shape:
         x = first_array(x)
         return x.shape[: x.ndim - self._ndim]
 
-    def as_ambient(self, x: Any, name: str = "x") -> Array:
+    def _as_ambient(self, x: Any, name: str = "x") -> Array:
         """Check the shapes, and convert to double precision, in which Pymanopt works."""
         if not isinstance(self._point, tuple | list):
-            x = np.asarray(super().as_ambient(x, name))
+            x = np.asarray(super()._as_ambient(x, name))
             return x.astype(np.result_type(x, float), copy=False)
         if isinstance(x, tuple | list) and len(x) == len(self._point):
             x = Components(np.asarray(as_floating(a, name)) for a in x)
-            batch = self.batch_shape(x)
+            batch = self._batch_shape(x)
             if _shapes(x) == tuple((*batch, *shape) for shape in self.shape):
                 return tree_map(lambda a: a.astype(np.result_type(a, float)), x)
         raise ValueError(
@@ -115,7 +116,7 @@ class ImportedManifold(Manifold):
         return _unflatten(take(stack(points), slice(count)), batch)
 
     def inner(self, x: Array, u: Array, v: Array) -> Array:
-        if self.embedded:
+        if self._traits.embedded:
             return real_inner(u, v, self._ndim)
 
         def product(x: Any, u: Any, v: Any) -> np.float64:
@@ -189,7 +190,7 @@ class ImportedManifold(Manifold):
         def failed(*_: Tree) -> Tree:
             return np.float64(model) if model is math.nan else blank(as_tree(model))
 
-        batch = self.batch_shape(points[0])
+        batch = self._batch_shape(points[0])
         if batch:
             flat = tree_map(
                 lambda a: flatten_batch(a, a.ndim - len(batch), batch),

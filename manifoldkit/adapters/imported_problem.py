@@ -9,7 +9,7 @@ from pymanopt.manifolds.manifold import Manifold as PymanoptManifold
 from manifoldkit.adapters.bridge import Bridge
 from manifoldkit.adapters.conventions import as_tree
 from manifoldkit.arrays import Tree
-from manifoldkit.criteria.base import Criterion
+from manifoldkit.criteria.criterion import Criterion
 from manifoldkit.criteria.functions import from_functions
 
 

@@ -12,7 +12,8 @@ from manifoldkit.arrays import Array, Seed, Shape, Tree, epsilon
 from manifoldkit.criteria.functions import from_functions
 from manifoldkit.linesearch import StepsizeRule
 from manifoldkit.manifolds import EmbeddedManifold
-from manifoldkit.problem import Point, Problem
+from manifoldkit.problem import Point, Problem, pose
+from manifoldkit.solver.scales import calibrated
 from manifoldkit.steppers import Direction, GeodesicStepper, Move, RetractionStepper
 
 _SHORTEST_STEP = 1e-9
@@ -131,7 +132,7 @@ class LineSearcher:
         self._ray.aim(x, d, speed, float(np.real(f0)), df0)
         start = self._problem.evaluate(np.zeros(1))
         if self._problem.length is None:
-            self._problem = self._problem.calibrate(start)
+            self._problem = calibrated(self._problem, start)
         arc = float(self._step(self._problem, start, np.array([speed])).x[0])
         return arc, self._ray.point(arc) if arc else x
 
@@ -143,7 +144,7 @@ class LineSearcher:
         if not isinstance(getattr(objective, "__self__", None), ExportedProblem):
             self._ray = _Ray(objective, Bridge(manifold), self.geodesic)
             criterion = from_functions(value_and_gradient=self._ray.evaluate)
-            self._problem = Problem(*criterion.bind(self._ray))
+            self._problem = pose(*criterion.bind(self._ray))
 
     def _step(self, problem: Problem, start: Point, direction: Tree) -> Point:
         self._given.direction = direction

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from manifoldkit._support.imports import require
 from manifoldkit.arrays import Tree
-from manifoldkit.extras import require
 
 
 class Curve(NamedTuple):

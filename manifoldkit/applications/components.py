@@ -5,6 +5,8 @@ from typing import Any
 import attrs
 import numpy as np
 
+from manifoldkit.applications.ica.contrasts import conjugate
+from manifoldkit.applications.whitening import centre
 from manifoldkit.arrays import (
     Array,
     any_true,
@@ -20,11 +22,9 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.criteria.quadratic import RayleighQuotient
 from manifoldkit.criteria.quadratic.pencil import as_pencil_matrix
-from manifoldkit.criteria.signals.contrasts import conjugate
-from manifoldkit.criteria.signals.whitening import centre
 from manifoldkit.manifolds import ComplexGrassmann, Grassmann
 from manifoldkit.result import Result
-from manifoldkit.solver import maximize, minimize
+from manifoldkit.solver.solving import maximize, minimize
 
 
 @attrs.frozen(eq=False)

@@ -25,6 +25,8 @@ from manifoldkit.checks.numerics import (
     random_tangent,
     size,
 )
+from manifoldkit.criteria.hooks import hooks_of
+from manifoldkit.manifolds.points import batch_shape
 from manifoldkit.problem import Point, Problem
 
 
@@ -59,7 +61,7 @@ class Case:
 
     @cached_property
     def ndim(self) -> int:
-        return len(self.problem.manifold.batch_shape(self.start))
+        return len(batch_shape(self.problem.manifold, self.start))
 
     def rows(self, tree: Tree) -> np.ndarray:
         return coordinates(tree, self.ndim)
@@ -80,7 +82,7 @@ class Case:
 
     def convert(self, gradient: Tree) -> Array:
         """Return one of the criterion's gradients as a tangent at the point."""
-        if self.problem.criterion.riemannian:
+        if hooks_of(self.problem.criterion).riemannian:
             return self.problem.manifold.project(self.point.x, gradient)
         return self.problem.manifold.convert_gradient(self.point.x, gradient)
 
@@ -90,5 +92,5 @@ class Case:
         return size(gradient) * size(x)
 
     def require(self, method: str) -> None:
-        if not self.problem.criterion.offers(method):
+        if not getattr(self.problem.hooks, method):
             raise NotImplementedError

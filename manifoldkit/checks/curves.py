@@ -8,6 +8,7 @@ from manifoldkit.arrays import Array, spread, tree_map
 from manifoldkit.checks.numerics import gap
 from manifoldkit.checks.report import DERIVATIVE, Checklist, Measurement
 from manifoldkit.checks.tangents import Site
+from manifoldkit.manifolds.traits import traits_of
 
 CURVES = Checklist()
 
@@ -52,7 +53,7 @@ def _geodesic_flow(site: Site) -> float:
 def _geodesic_velocity(site: Site) -> float | Measurement:
     y, w = _geodesic(site, 1)
     velocity = site.slope_error(lambda t: _geodesic(site, 1 + t)[0], w, 0.0)
-    if not site.manifold.embedded:
+    if not traits_of(site.manifold).embedded:
         return velocity
     bending = site.slope_error(
         lambda t: site.manifold.project(y, _geodesic(site, 1 + t)[1]), 0 * w, w
@@ -65,7 +66,7 @@ def _geodesic_velocity(site: Site) -> float | Measurement:
 )
 def _great_circles(site: Site) -> float:
     manifold, x, v = site.manifold, site.x, site.v
-    if not manifold.great_circles:
+    if not traits_of(manifold).great_circles:
         raise NotImplementedError
     angle = manifold.norm(x, v) / manifold.norm(x, x)
     return gap(_geodesic(site, 1)[0], np.cos(angle) * x + np.sinc(angle / np.pi) * v)
@@ -149,7 +150,7 @@ def _hessian_conversion(site: Site) -> float | Measurement:
     )
 
     def slope(t: float) -> Array:
-        if manifold.embedded:
+        if traits_of(manifold).embedded:
             y, w = manifold.retract(x, t * v), v
         else:
             y, w = _geodesic(site, t)

@@ -21,6 +21,8 @@ from manifoldkit.checks.numerics import (
     with_length,
 )
 from manifoldkit.checks.report import DERIVATIVE, Checklist, Measurement
+from manifoldkit.criteria.hooks import hooks_of
+from manifoldkit.manifolds.traits import traits_of
 
 DERIVATIVES = Checklist()
 
@@ -65,7 +67,7 @@ def _hessian(case: Case) -> Measurement:
         return Measurement(math.inf, "the Hessian differs without the shared work")
 
     # Only geodesics tell how a metric of its own compares gradients at two points.
-    intrinsic = criterion.riemannian and not manifold.embedded
+    intrinsic = hooks_of(criterion).riemannian and not traits_of(manifold).embedded
 
     def predict(image: Tree) -> np.ndarray:
         if intrinsic:
@@ -87,7 +89,7 @@ def _hessian(case: Case) -> Measurement:
 def _restriction(case: Case) -> Measurement:
     case.require("restrict")
     (criterion, manifold, *_), point, x = case.problem, case.point, case.point.x
-    if not manifold.great_circles:
+    if not traits_of(manifold).great_circles:
         raise NotImplementedError
     u, angles = case.tangent(), np.array([0.0, 1e-3, 0.1, 0.8, 2.5, 4.0])
     u = scale(manifold.norm(x, x) / manifold.norm(x, u), u)

@@ -20,7 +20,8 @@ from manifoldkit.arrays import (
     tree_map,
 )
 from manifoldkit.checks.report import Measurement
-from manifoldkit.manifolds.base import Manifold, gaussian
+from manifoldkit.manifolds.manifold import Manifold, gaussian
+from manifoldkit.manifolds.points import batch_shape
 
 
 def leaves(tree: Tree) -> list[np.ndarray]:
@@ -81,7 +82,7 @@ def random_tangent(
     """Draw a tangent, with the length that `with_length` gives."""
     # As a gradient, the noise is spread evenly in the manifold's own metric.
     v = manifold.convert_gradient(x, random_ambient(x, rng))
-    tangent, ndim = manifold.project(x, v), len(manifold.batch_shape(x))
+    tangent, ndim = manifold.project(x, v), len(batch_shape(manifold, x))
     # On a manifold of isolated points only rounding is left, which must not be scaled up.
     genuine = ambient_norm(tangent, ndim) > 0.01 * ambient_norm(v, ndim)
     return with_length(manifold, x, select(genuine, tangent, 0 * tangent), share)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import attrs
 import numpy as np
 
-from manifoldkit.extras import require
+from manifoldkit._support.imports import require
 
 # Tolerances, as powers of the machine epsilon.
 IDENTITY, DERIVATIVE = 1 / 2, 1 / 3

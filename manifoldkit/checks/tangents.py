@@ -18,7 +18,8 @@ from manifoldkit.checks.numerics import (
     size,
 )
 from manifoldkit.checks.report import DERIVATIVE, Checklist, Measurement
-from manifoldkit.manifolds.base import Manifold
+from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.manifolds.traits import retraction_curve, traits_of, working_form
 
 TANGENTS = Checklist()
 # Counting dimensions takes as many projections, and a cubic time.
@@ -92,7 +93,10 @@ def _inner(site: Site) -> float | Measurement:
     tangents = [manifold.project(x, site.ambient()) for _ in range(20)]
     if any(manifold.inner(x, w, w) < 0 for w in tangents):
         return Measurement(math.inf, "inner is not positive: a conjugate is missing")
-    if manifold.embedded and gap(uv, dot(u, v), uu) > site.epsilon**DERIVATIVE:
+    if (
+        traits_of(manifold).embedded
+        and gap(uv, dot(u, v), uu) > site.epsilon**DERIVATIVE
+    ):
         cause = (
             "`embedded` is set, but inner is not Re tr(uᴴv); is a conjugate missing?"
         )
@@ -116,7 +120,7 @@ def _projection(site: Site) -> float | Measurement:
         site.off_tangent(x, project(x, a), a),
         gap(project(x, a - 2 * b), project(x, a) - 2 * project(x, b), a),
     )
-    if error > site.epsilon**0.5 or not site.manifold.embedded:
+    if error > site.epsilon**0.5 or not traits_of(site.manifold).embedded:
         return error
     slant = gap(dot(project(x, a), b), dot(a, project(x, b)), dot(a, a))
     cause = "`embedded` is set, but project is not orthogonal; is a conjugate missing?"
@@ -175,8 +179,8 @@ def _closure(site: Site) -> float:
 def _retraction_curve(site: Site) -> float:
     manifold, x, v, zero = site.manifold, site.x, site.v, site.model[()]
     return max(
-        gap(manifold.retraction_curve(x, 2 * v, zero + 0.5)[0], site.y),
-        gap(manifold.project(x, manifold.retraction_curve(x, v, zero)[1]), v),
+        gap(retraction_curve(manifold)(x, 2 * v, zero + 0.5)[0], site.y),
+        gap(manifold.project(x, retraction_curve(manifold)(x, v, zero)[1]), v),
     )
 
 
@@ -212,7 +216,7 @@ def _transport(site: Site) -> float:
     "intrinsic form", "`intrinsic()` has another metric or retraction", DERIVATIVE
 )
 def _intrinsic(site: Site) -> Measurement:
-    manifold, twin, x = site.manifold, site.manifold.intrinsic(), site.x
+    manifold, twin, x = site.manifold, working_form(site.manifold), site.x
     if twin == manifold:
         raise NotImplementedError
     g = site.ambient()

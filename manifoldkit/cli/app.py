@@ -104,7 +104,7 @@ def quotient(
     A and B are matrices, or batches of them, in .npz, .npy, .mat, .mtx, CSV or text.
     With no file, run the experiment of Fiori's 2011 paper: its method beside ours.
     """
-    from manifoldkit.cli.quotient import run_quotient
+    from manifoldkit.cli.quotient_command import run_quotient
 
     raise typer.Exit(
         run_quotient(

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from manifoldkit._support.imports import require
 from manifoldkit.arrays import to_numpy
-from manifoldkit.chunks import check_jobs
 from manifoldkit.cli.files.reading import is_sparse
 from manifoldkit.cli.options import Resources
 from manifoldkit.cluster import stream_blocks
-from manifoldkit.extras import require
+from manifoldkit.solver.chunks import check_jobs
 
 Block = dict[str, np.ndarray]
 

@@ -17,8 +17,8 @@ from manifoldkit.cli.backends import Block, block_scale, solve_blocks
 from manifoldkit.cli.files.reading import is_sparse
 from manifoldkit.cli.files.writing import ResultFile
 from manifoldkit.cli.options import Resources
-from manifoldkit.cli.progress import progress
-from manifoldkit.status import Status
+from manifoldkit.cli.progress_bar import progress
+from manifoldkit.result import Status
 
 
 class Job(NamedTuple):

@@ -13,7 +13,7 @@ from manifoldkit.cli.backends import check_resources
 from manifoldkit.cli.blocks import Job, run_job
 from manifoldkit.cli.files.channels import read_channels
 from manifoldkit.cli.options import Exit, Outputs, Resources
-from manifoldkit.cli.report import Lines, check_outputs, counted, report
+from manifoldkit.cli.summary import Lines, check_outputs, counted, report
 from manifoldkit.precoding import design_precoders
 
 BLOCK_NUMBERS = 2**15

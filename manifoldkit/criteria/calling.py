@@ -1,35 +1,24 @@
 """Calling foreign functions on flat batches, so that one failure spoils no other."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from manifoldkit._support.isolation import isolate, outside_domain
 from manifoldkit.arrays import (
     Components,
     Tree,
     as_floating,
-    concatenate,
     convert_like,
     detached,
-    first_array,
     namespace,
-    take,
     tree_map,
 )
 
 SEQUENCES = tuple, list
-# Python and SciPy raise a plain ValueError outside a domain, as they do for a bug.
-_DOMAIN_WORDS = re.compile("domain|NaN|expected a .*(input|number)")
-
-
-def outside_domain(error: Exception) -> bool:
-    """Tell whether an error blames the numbers given to a function, not its code."""
-    if isinstance(error, ArithmeticError) or "LinAlgError" in type(error).__name__:
-        return True
-    return isinstance(error, ValueError) and bool(_DOMAIN_WORDS.search(str(error)))
 
 
 def blank(tree: Tree) -> Tree:
@@ -81,14 +70,5 @@ def one_by_one(
 def all_at_once(
     function: Callable[..., Tree], failed: Callable[..., Tree], *arguments: Tree
 ) -> Tree:
-    """Call `function` on a flat batch, halved until those outside its domain are alone."""
-    try:
-        return function(*arguments)
-    except Exception as error:
-        if not outside_domain(error):
-            raise
-    half = first_array(arguments).shape[0] // 2
-    if not half:
-        return one_by_one(failed, failed, *arguments)
-    halves = take(arguments, slice(half)), take(arguments, slice(half, None))
-    return concatenate([all_at_once(function, failed, *part) for part in halves])
+    """Call `function` on a flat batch, and `failed` on each problem outside its domain."""
+    return isolate(function, partial(one_by_one, failed, failed), *arguments)

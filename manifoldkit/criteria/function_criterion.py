@@ -3,38 +3,47 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import attrs
 import numpy as np
 
+from manifoldkit._support.batching import (
+    Datum,
+    batch_of,
+    flatten_batch,
+    nested,
+    replace,
+)
+from manifoldkit._support.isolation import outside_domain
 from manifoldkit.arrays import (
     Array,
     Shape,
     Tree,
     as_floating,
     convert_like,
+    copied,
     detached,
     first_array,
     namespace,
     tree_map,
 )
-from manifoldkit.criteria.base import Criterion, Evaluation, flatten_batch
 from manifoldkit.criteria.calling import (
     SEQUENCES,
     all_at_once,
     blank,
     one_by_one,
-    outside_domain,
     own_copy,
 )
-from manifoldkit.manifolds.base import Manifold
+from manifoldkit.criteria.criterion import Criterion, Evaluation
+from manifoldkit.criteria.hooks import TunedCriterion
+from manifoldkit.manifolds.manifold import Manifold
 
 Function: TypeAlias = Callable[..., Any]
 
 
 @attrs.frozen(eq=False, slots=False)
-class FunctionCriterion(Criterion):
+class FunctionCriterion(TunedCriterion):
     """What `Criterion.from_functions` makes.
 
     Only `bind` tells it which axes of a point are batch axes. Until then it takes
@@ -43,11 +52,9 @@ class FunctionCriterion(Criterion):
 
     both: Function
     value_function: Any
-    gradient_function: Any
     product: Function | None
     inverse_product: Function | None
-    arrays: tuple[Array, ...]
-    core_ndims: tuple[int, ...]
+    data: tuple[Datum, ...] = nested()
     vectorized: bool
     riemannian: bool
     backend: Any
@@ -69,7 +76,7 @@ class FunctionCriterion(Criterion):
                 changes.update(product=fast.hessian)
         if not (self.riemannian or _has_ambient_tangents(manifold)):
             changes.update(product=None)
-        return self.replace(**changes), manifold
+        return replace(self, **changes), manifold
 
     def evaluate(self, x: Array) -> Evaluation:
         return Evaluation(*self._call(self._both, _no_evaluation, x))
@@ -78,11 +85,6 @@ class FunctionCriterion(Criterion):
         if self.value_function is None:
             return self.evaluate(x).value
         return self._call(self._value, _no_value, x)
-
-    def gradient_alone(self, x: Array) -> Array:
-        if self.gradient_function is None:
-            return super().gradient_alone(x)
-        return self._call(self._gradient, _no_gradient, x)
 
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
         if self.product is None:
@@ -95,28 +97,16 @@ class FunctionCriterion(Criterion):
         function = partial(_image, self.inverse_product, "preconditioned vector")
         return self._call(function, _lost, x, v)
 
-    def offers(self, method: str) -> bool:
-        if method == "hessian":
-            return self.product is not None
-        if method == "precondition":
-            return self.inverse_product is not None
-        if method == "gradient_alone":
-            return (
-                self.gradient_function is not None and self.value_function is not None
-            )
-        if method == "value":
-            return self.value_function is not None
-        return super().offers(method)
-
-    def data(self) -> list[tuple[Array, int]]:
-        return list(zip(self.arrays, self.core_ndims, strict=True))
-
-    def map_data(self, function: Callable[[Array, int], Array]) -> Self:
-        arrays = (function(a, ndim) if a.ndim > ndim else a for a, ndim in self.data())
-        return self.replace(arrays=tuple(arrays)) if self.arrays else self
+    def withheld(self) -> tuple[str, ...]:
+        given = {
+            "value": self.value_function,
+            "hessian": self.product,
+            "precondition": self.inverse_product,
+        }
+        return tuple(name for name, function in given.items() if function is None)
 
     def _both(self, x: Array, *data: Array) -> tuple[Array, Array]:
-        pair = self.both(x, *data)
+        pair = self.both(copied(x), *data)
         if not isinstance(pair, SEQUENCES) or len(pair) != 2:
             raise TypeError("value_and_gradient must return a pair: value, gradient")
         value, gradient = pair
@@ -125,10 +115,7 @@ class FunctionCriterion(Criterion):
         return value, own_copy(gradient, x, "gradient")
 
     def _value(self, x: Array, *data: Array) -> Array:
-        return self._numbers(self.value_function(x, *data), x)
-
-    def _gradient(self, x: Array, *data: Array) -> Array:
-        return own_copy(self.gradient_function(x, *data), x, "gradient")
+        return self._numbers(self.value_function(copied(x), *data), x)
 
     def _numbers(self, value: Any, x: Array) -> Array:
         """Return a function's value as an array with one number for each problem."""
@@ -153,7 +140,7 @@ class FunctionCriterion(Criterion):
         if x.ndim != self.point_ndim or self.vectorized:
             return self._call_on_batch(function, failed, inputs)
         try:
-            answer = function(*inputs, *self.arrays)
+            answer = function(*inputs, *[datum.array for datum in self.data])
         except Exception as error:
             if not outside_domain(error):
                 raise
@@ -170,9 +157,9 @@ class FunctionCriterion(Criterion):
     ) -> Tree:
         batch = self._batch(first_array(inputs))
         if not batch and self.point_ndim is None:
-            return function(*inputs, *self.arrays)
+            return function(*inputs, *[datum.array for datum in self.data])
         apply = all_at_once if self.vectorized else one_by_one
-        data = [flatten_batch(array, ndim, batch) for array, ndim in self.data()]
+        data = [flatten_batch(array, ndim, batch) for array, ndim in self.data]
         if len(batch) == 1:
             return apply(function, failed, *inputs, *data)
         inputs = tree_map(
@@ -186,7 +173,7 @@ class FunctionCriterion(Criterion):
     def _batch(self, x: Array) -> Shape:
         if self.point_ndim is not None:
             return tuple(x.shape[: x.ndim - self.point_ndim])
-        batch = self.batch_shape
+        batch = batch_of(self)
         if tuple(x.shape[: len(batch)]) != batch:
             raise ValueError(
                 f"x has the shape {tuple(x.shape)}, but the data's batch is {batch}"
@@ -202,7 +189,7 @@ def _has_ambient_tangents(manifold: Manifold) -> bool:
 
 
 def _image(function: Function, name: str, x: Array, v: Array, *data: Array) -> Array:
-    image = own_copy(function(x, v, *data), x, name)
+    image = own_copy(function(*copied((x, v)), *data), x, name)
     if isinstance(x, tuple):
         return convert_like(image, x)
     if image.shape != x.shape:
@@ -215,10 +202,6 @@ def _image(function: Function, name: str, x: Array, v: Array, *data: Array) -> A
 
 def _no_value(x: Array, *_: Array) -> Array:
     return convert_like(np.float64(math.nan), x)
-
-
-def _no_gradient(x: Array, *_: Array) -> Array:
-    return blank(x)
 
 
 def _no_evaluation(x: Array, *_: Array) -> tuple[Array, Array]:

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from manifoldkit._support.batching import Datum, batch_of
+from manifoldkit._support.validators import check_count
 from manifoldkit.arrays import (
     Array,
     as_floating,
+    copied,
     is_array,
 )
-from manifoldkit.criteria.base import Criterion
+from manifoldkit.criteria.criterion import Criterion
 from manifoldkit.criteria.function_criterion import Function, FunctionCriterion
-from manifoldkit.validators import check_count
 
 
 def from_functions(
@@ -70,23 +72,26 @@ def from_functions(
     both = value_and_gradient or partial(_apart, value, gradient)
     backend = None
     if autodiff is not None:
-        from manifoldkit.adapters.autodiff import differentiated
+        from manifoldkit.criteria.autodiff import differentiated
 
         if riemannian:
             raise ValueError("autodiff gives Euclidean derivatives: omit riemannian")
         backend = differentiated(value, autodiff)
         arrays = tuple(map(backend.as_data, arrays))
         value, both, hessian = backend.value, backend.both, hessian or backend.hessian
-    settings = arrays, core_ndims, bool(vectorized), bool(riemannian), backend
-    criterion = FunctionCriterion(
-        both, value, gradient, hessian, preconditioner, *settings
+    settings = (
+        tuple(map(Datum, arrays, core_ndims)),
+        bool(vectorized),
+        bool(riemannian),
+        backend,
     )
-    criterion.batch_shape  # noqa: B018 (raises if the data do not broadcast)
+    criterion = FunctionCriterion(both, value, hessian, preconditioner, *settings)
+    batch_of(criterion)  # Raises if the data do not broadcast.
     return criterion
 
 
-def _apart(value: Any, gradient: Any, *arguments: Array) -> tuple[Array, Array]:
-    return value(*arguments), gradient(*arguments)
+def _apart(value: Any, gradient: Any, x: Array, *data: Array) -> tuple[Array, Array]:
+    return value(copied(x), *data), gradient(x, *data)
 
 
 def _declared(data: Any, core_ndim: Any) -> tuple[tuple[Array, ...], tuple[int, ...]]:

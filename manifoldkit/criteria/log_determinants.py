@@ -5,6 +5,7 @@ import functools
 import operator
 from collections.abc import Iterable, Sequence
 
+from manifoldkit._support.linalg import inverse_and_log_determinant
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -14,9 +15,9 @@ from manifoldkit.arrays import (
     namespace,
     real_inner,
 )
-from manifoldkit.criteria.base import Criterion, Evaluation, Restriction
 from manifoldkit.criteria.columns import on_circle, plus_adjoint
-from manifoldkit.linalg import inverse_and_log_determinant
+from manifoldkit.criteria.criterion import Evaluation, Restriction
+from manifoldkit.criteria.hooks import TunedCriterion
 
 
 def total(terms: Iterable[Array]) -> Array:
@@ -24,7 +25,7 @@ def total(terms: Iterable[Array]) -> Array:
     return functools.reduce(operator.add, terms)
 
 
-class LogDeterminants(Criterion):
+class LogDeterminants(TunedCriterion):
     """Σₖ wₖ ln det(xᴴKₖx) for Hermitian Kₖ; NaN unless each xᴴKₖx is positive definite.
 
     A subclass gives the weights and the products Kₖx. The shared work is the products,

@@ -1,12 +1,14 @@
 """Any weighted sum of log-determinants, steered by the quotient that is most like it."""
 
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 
+from manifoldkit._support.batching import batched, common_batch, nested
+from manifoldkit._support.linalg import eigvalsh, identity_like
+from manifoldkit._support.soundness import ROUNDING, flag, normalize_hermitian
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -22,14 +24,14 @@ from manifoldkit.arrays import (
     select,
     to_numpy,
 )
-from manifoldkit.criteria.base import Criterion, batched, common_batch
+from manifoldkit.criteria.criterion import Criterion
+from manifoldkit.criteria.hooks import decode, encode, hooks_of
 from manifoldkit.criteria.log_determinants import LogDeterminants
 from manifoldkit.criteria.quotient import DeterminantQuotient
-from manifoldkit.criteria.soundness import ROUNDING, flag, normalize_hermitian
-from manifoldkit.linalg import eigvalsh, identity_like
-from manifoldkit.manifolds.base import Manifold
 from manifoldkit.manifolds.hypersphere import Hypersphere
-from manifoldkit.status import Status
+from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.manifolds.points import too_real
+from manifoldkit.result import Status
 
 
 def _as_stack(matrices: Any) -> Array:
@@ -104,7 +106,7 @@ class WeightedLogDeterminants(LogDeterminants):
                 f"but those of {manifold} have the shape {shape}"
             )
         if is_complex(self.matrices) and not manifold.is_complex:
-            raise manifold.too_real("a matrix is")
+            raise too_real(manifold, "a matrix is")
         matrices = convert_like(self.matrices, self.matrices, manifold.is_complex)
         matrices, peaks, least, faults = _normalize(matrices, shape[1])
         xp = namespace(matrices)
@@ -116,7 +118,7 @@ class WeightedLogDeterminants(LogDeterminants):
             manifold
         )
         terms = [
-            guide.encode(adjoint(guide.encode(matrices[..., k, :, :])))
+            encode(guide, adjoint(encode(guide, matrices[..., k, :, :])))
             for k in range(len(self.weights))
         ]
         # The Kₖ keep their size, so that the value needs no offset.
@@ -125,7 +127,7 @@ class WeightedLogDeterminants(LogDeterminants):
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
         bound, manifold = self.bind(manifold)
-        return bound.decode(bound.start(manifold, maximize))
+        return decode(bound, bound.start(manifold, maximize))
 
 
 @attrs.frozen(eq=False)
@@ -133,21 +135,18 @@ class _Guided(WeightedLogDeterminants):  # type: ignore[misc]
     """The sum in the coordinates of a quotient, whose start and preconditioner it uses."""
 
     codes: Array = batched(core_ndim=0)
-    guide: Criterion = attrs.field(kw_only=True)
+    guide: Criterion = nested(kw_only=True)
 
     preconditioner_lifetime: ClassVar[int] = 4
 
     def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
         return self, manifold
 
-    def map_data(self, function: Callable[[Array, int], Array]) -> Self:
-        return super().map_data(function).replace(guide=self.guide.map_data(function))
-
     def encode(self, x: Array) -> Array:
-        return self.guide.encode(x)
+        return encode(self.guide, x)
 
     def decode(self, x: Array) -> Array:
-        return self.guide.decode(x)
+        return decode(self.guide, x)
 
     def faults(self, manifold: Manifold) -> Array:
         return self.codes
@@ -163,10 +162,10 @@ class _Guided(WeightedLogDeterminants):  # type: ignore[misc]
         return self.guide.start(manifold, maximize == (excess >= 0))
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
-        return self.guide.preconditioner(x) if self.guide.offers("precondition") else x
+        return self.guide.preconditioner(x) if hooks_of(self.guide).precondition else x
 
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
-        if self.guide.offers("precondition"):
+        if hooks_of(self.guide).precondition:
             v = self.guide.precondition(x, v, preconditioner)
         return v * (1 / _sides(self.weights)[2])
 

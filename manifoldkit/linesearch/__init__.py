@@ -1,9 +1,10 @@
 """How far to go."""
 
 from manifoldkit.linesearch.backtracking import Backtracking, BarzilaiBorwein
-from manifoldkit.linesearch.base import Line, StepsizeRule
 from manifoldkit.linesearch.fixed import FixedStep
+from manifoldkit.linesearch.line import Line
 from manifoldkit.linesearch.periodic import PeriodicGeodesicSearch
+from manifoldkit.linesearch.rule import StepsizeRule
 from manifoldkit.linesearch.wolfe import Wolfe
 
 __all__ = [

@@ -2,9 +2,10 @@
 
 import attrs
 
-from manifoldkit import validators
-from manifoldkit.arrays import Array, Tree, all_true, filled, larger, select, smaller
-from manifoldkit.linesearch.base import Line, StepsizeRule
+from manifoldkit._support import validators
+from manifoldkit.arrays import Array, Tree, all_true, filled, select, smaller
+from manifoldkit.linesearch.line import Line
+from manifoldkit.linesearch.rule import StepsizeRule
 
 
 @attrs.frozen(eq=False)
@@ -50,8 +51,7 @@ class BarzilaiBorwein(Backtracking):
         guess, mean = (line.initial_step, line.value) if memory is None else memory
         guess = select(guess > 0, guess, line.initial_step)
         # A retraction flattens far out, where the guesses would grow without end.
-        reach = line.problem.manifold.length_scale(line.start.x)
-        guess = smaller(guess, larger(reach, line.problem.length) / line.speed)
+        guess = smaller(guess, line.greatest_step)
         t, value, slope = self._shrink(line, guess, mean)
         secant = t * line.slope / (line.slope - slope)
         guess = select(slope > line.slope, smaller(secant, 1e4 * t), 2 * t)

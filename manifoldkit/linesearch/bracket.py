@@ -12,7 +12,7 @@ from manifoldkit.arrays import (
     select,
     smaller,
 )
-from manifoldkit.linesearch.base import Line
+from manifoldkit.linesearch.line import Line
 
 # A line counts as a parabola where its mean slope gives the change of value this well.
 PARABOLIC = 0.2
@@ -38,8 +38,9 @@ def find_flat_point(
 ) -> Array:
     """Return a step that meets the strong Wolfe conditions, trying `t` first.
 
-    `bracket` holds the samples between which to look; by default, all t > 0. Where the
-    trials run out, the lowest one that improves the value is returned, or else 0.
+    `bracket` holds the samples between which to look; by default, all up to the greatest
+    step. Where the trials run out, the lowest one that improves the value is returned,
+    or else 0.
     """
     value, slope = evaluate(t)
     improves = line.improves(t, value, slope, decrease)
@@ -50,6 +51,7 @@ def find_flat_point(
     best = Sample(filled(t, 0), line.value, line.slope)
     unknown = filled(t, float("nan"))
     low, high = bracket or (best, Sample(filled(t, float("inf")), unknown, unknown))
+    least, greatest = line.least_step, line.greatest_step
     for trial in range(1, max_trials + 1):
         sample = Sample(t, value, slope)
         best = select(improves & (value < best.value), sample, best)
@@ -58,12 +60,13 @@ def find_flat_point(
         previous = low
         low, high = select(short, sample, low), select(short, high, sample)
         # Below this width, rounding leaves no new point to try.
-        hopeless = ~(high.t - low.t > line.least_step)
+        hopeless = ~(high.t - low.t > least) | (~finite(high.t) & (low.t >= greatest))
         hopeless = hopeless | (high.t - low.t < 1e-4 * flatness * low.t)
         if trial == max_trials or all_true(done | hopeless):
             break
         inside = _interpolate(low, high, line.noise, bisect=trial % 4 == 0)
-        proposal = select(finite(high.t), inside, _extrapolate(previous, low))
+        beyond = smaller(_extrapolate(previous, low), greatest)
+        proposal = select(finite(high.t), inside, beyond)
         t = select(done | hopeless, t, proposal)
         value, slope = evaluate(t)
         improves = line.improves(t, value, slope, decrease)

@@ -2,9 +2,10 @@
 
 import attrs
 
-from manifoldkit import validators
+from manifoldkit._support import validators
 from manifoldkit.arrays import Array, Tree, filled, select
-from manifoldkit.linesearch.base import Line, StepsizeRule
+from manifoldkit.linesearch.line import Line
+from manifoldkit.linesearch.rule import StepsizeRule
 
 
 @attrs.frozen(eq=False)

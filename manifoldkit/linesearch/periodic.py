@@ -2,10 +2,14 @@
 
 import attrs
 
-from manifoldkit import validators
+from manifoldkit._support import validators
 from manifoldkit.arrays import Array, Tree, filled, namespace, select, smaller, spread
-from manifoldkit.linesearch.base import Line, StepsizeRule
 from manifoldkit.linesearch.bracket import Sample, find_flat_point
+from manifoldkit.linesearch.line import Line
+from manifoldkit.linesearch.rule import StepsizeRule
+
+# All samples of a search are held at once, and refinement makes more of no use.
+MOST_SAMPLES = 100_000
 
 
 @attrs.frozen(eq=False)
@@ -19,7 +23,7 @@ class PeriodicGeodesicSearch(StepsizeRule):
             step is shorter than Θ/S.
     """
 
-    samples: int = attrs.field(default=50, validator=validators.count(2))
+    samples: int = attrs.field(default=50, validator=validators.count(2, MOST_SAMPLES))
     refine: bool = True
 
     def choose(self, line: Line, memory: Tree) -> tuple[Array, Tree]:

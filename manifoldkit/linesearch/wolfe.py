@@ -2,10 +2,11 @@
 
 import attrs
 
-from manifoldkit import validators
+from manifoldkit._support import validators
 from manifoldkit.arrays import Array, Tree
-from manifoldkit.linesearch.base import Line, StepsizeRule
 from manifoldkit.linesearch.bracket import find_flat_point
+from manifoldkit.linesearch.line import Line
+from manifoldkit.linesearch.rule import StepsizeRule
 
 
 @attrs.frozen(eq=False)
@@ -26,20 +27,12 @@ class Wolfe(StepsizeRule):
     max_trials: int = attrs.field(default=40, validator=validators.count())
 
     def choose(self, line: Line, memory: Tree) -> tuple[Array, Tree]:
-        flatness = self.curvature or line.accuracy
-
-        def search() -> Array:
-            return find_flat_point(
-                line,
-                line,
-                line.initial_step,
-                decrease=self.decrease,
-                flatness=flatness,
-                max_trials=self.max_trials,
-            )
-
-        ledger = line.problem.ledger
-        if ledger is None:
-            return search(), None
-        # On a parabola, a slope this flat implies the decrease too.
-        return ledger.search(line, min(flatness, 1 - 2 * self.decrease), search), None
+        t = find_flat_point(
+            line,
+            line,
+            line.initial_step,
+            decrease=self.decrease,
+            flatness=self.curvature or line.accuracy,
+            max_trials=self.max_trials,
+        )
+        return t, None

@@ -4,14 +4,16 @@ import math
 
 import attrs
 
+from manifoldkit._support.validators import check_count
 from manifoldkit.arrays import Array, Shape, scale
-from manifoldkit.manifolds.base import EmbeddedManifold
-from manifoldkit.validators import check_count
+from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold
 
 
 @attrs.frozen(slots=False, init=False)
 class _FlatSpace(EmbeddedManifold):
     sizes: Shape
+
+    _traits = EMBEDDED._replace(flat=True)
 
     def __init__(self, *sizes: int | Shape) -> None:
         shape = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple) else sizes

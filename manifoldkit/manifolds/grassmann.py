@@ -5,10 +5,10 @@ from functools import cached_property
 
 import attrs
 
-from manifoldkit import linalg, validators
+from manifoldkit._support import linalg, validators
 from manifoldkit.arrays import Array, Shape, adjoint, matmul, namespace, ratio
-from manifoldkit.manifolds.base import EmbeddedManifold
-from manifoldkit.manifolds.matrices import (
+from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold
+from manifoldkit.manifolds.matrix_functions import (
     from_spectrum,
     per_problem,
     polar_factor,
@@ -24,7 +24,7 @@ class _Subspaces(EmbeddedManifold):
     n: int = attrs.field(validator=validators.count())
     p: int = attrs.field(validator=validators.count())
 
-    rotation_invariant = True
+    _traits = EMBEDDED._replace(rotation_invariant=True)
 
     def __attrs_post_init__(self) -> None:
         if self.p > self.n:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import attrs
 
-from manifoldkit import linalg
+from manifoldkit._support import linalg
 from manifoldkit.arrays import (
     Array,
     Shape,
@@ -16,8 +16,8 @@ from manifoldkit.arrays import (
     scale,
     select,
 )
-from manifoldkit.manifolds.base import EmbeddedManifold, Manifold
-from manifoldkit.manifolds.matrices import (
+from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold, Manifold
+from manifoldkit.manifolds.matrix_functions import (
     polar_factor,
     polished,
     rotation_angles,
@@ -41,32 +41,35 @@ class _Group(Frames):
 
     def retract(self, x: Array, v: Array) -> Array:
         """Return Cayley's x(I + Ω/2)(I − Ω/2)⁻¹, with Ω = xᴴv."""
-        return self.intrinsic().retract(x, skew_part(adjoint(x) @ v))
+        return _Spins(self).retract(x, skew_part(adjoint(x) @ v))
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         """Return x exp(t xᴴv) and its velocity."""
-        y, spin = self.intrinsic().geodesic(x, skew_part(adjoint(x) @ v), t)
+        y, spin = _Spins(self).geodesic(x, skew_part(adjoint(x) @ v), t)
         return y, y @ spin
 
     def log(self, x: Array, y: Array) -> Array:
-        x, y = self.as_ambient(x), self.as_ambient(y, "y")
+        x, y = self._as_ambient(x), self._as_ambient(y, "y")
         return x @ unitary_log(x, y)
 
     def distance(self, x: Array, y: Array) -> Array:
         angles = rotation_angles(x, y)
         return real_inner(angles, angles, 1) ** 0.5
 
-    def intrinsic(self) -> Manifold:
+    def _working_form(self) -> Manifold:
         return _Spins(self)
 
 
-@attrs.frozen(slots=False)
+@attrs.frozen(slots=False, repr=False)
 class _Spins(EmbeddedManifold):
     """The group with the tangent xΩ held as Ω, which saves half the matrix products."""
 
     group: _Group
 
-    rotation_invariant = True
+    def __repr__(self) -> str:
+        return repr(self.group)
+
+    _traits = EMBEDDED._replace(rotation_invariant=True)
 
     @cached_property
     def shape(self) -> Shape:
@@ -92,7 +95,7 @@ class _Spins(EmbeddedManifold):
         left = adjoint(x)
         return skew_part(left @ product - v @ linalg.hermitian_part(left @ gradient))
 
-    def embed(self, x: Array, v: Array) -> Array:
+    def _embed(self, x: Array, v: Array) -> Array:
         return matmul(x, v)
 
     def retract(self, x: Array, v: Array) -> Array:
@@ -112,9 +115,6 @@ class _Spins(EmbeddedManifold):
 
     def nearest_point(self, x: Array) -> Array:
         return self.group.nearest_point(x)
-
-    def too_real(self, subject: str) -> ValueError:
-        return self.group.too_real(subject)
 
     def _lacks(self, what: str) -> NotImplementedError:
         return self.group._lacks(what)

@@ -2,11 +2,10 @@
 
 import math
 from functools import cached_property
-from typing import ClassVar
 
 import attrs
 
-from manifoldkit import validators
+from manifoldkit._support import validators
 from manifoldkit.arrays import (
     Array,
     Shape,
@@ -19,7 +18,7 @@ from manifoldkit.arrays import (
     select,
     spread,
 )
-from manifoldkit.manifolds.base import EmbeddedManifold, gaussian
+from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold, gaussian
 
 
 @attrs.frozen(slots=False)
@@ -36,8 +35,7 @@ class Hypersphere(EmbeddedManifold):
     )
     alpha: float = attrs.field(default=1.0, validator=validators.number())
 
-    great_circles: ClassVar[bool] = True
-    rotation_invariant: ClassVar[bool] = True
+    _traits = EMBEDDED._replace(great_circles=True, rotation_invariant=True)
 
     @cached_property
     def shape(self) -> Shape:

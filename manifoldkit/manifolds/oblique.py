@@ -7,14 +7,14 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from manifoldkit import validators
+from manifoldkit._support import validators
 from manifoldkit.arrays import Array, Shape, constant, matmul, namespace, real_inner
-from manifoldkit.manifolds.base import EmbeddedManifold
 from manifoldkit.manifolds.hypersphere import (
     ComplexHypersphere,
     Hypersphere,
     RealHypersphere,
 )
+from manifoldkit.manifolds.manifold import EmbeddedManifold
 
 LONG_COLUMN = 16
 

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import attrs
 
-from manifoldkit import linalg, validators
+from manifoldkit._support import linalg, validators
+from manifoldkit._support.linalg import hermitian_part
 from manifoldkit.arrays import (
     Array,
     Seed,
@@ -17,9 +18,8 @@ from manifoldkit.arrays import (
     real_inner,
     scale,
 )
-from manifoldkit.linalg import hermitian_part
-from manifoldkit.manifolds.base import Manifold, gaussian
-from manifoldkit.manifolds.matrices import from_spectrum, per_problem, svd
+from manifoldkit.manifolds.manifold import Manifold, Traits, gaussian
+from manifoldkit.manifolds.matrix_functions import from_spectrum, per_problem, svd
 
 
 @attrs.frozen(slots=False)
@@ -61,14 +61,14 @@ class _Cone(Manifold):
 class _AmbientCone(_Cone):
     """Tangents are Hermitian matrices v, with the metric tr(x⁻¹u x⁻¹v)."""
 
-    broadcasts = True
+    _traits = Traits(broadcasts=True)
 
     def inner(self, x: Array, u: Array, v: Array) -> Array:
         whitener = linalg.inverse(linalg.cholesky(x))
         white = _congruence(whitener, v)
         return real_inner(white if u is v else _congruence(whitener, u), white)
 
-    def retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+    def _retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         return self.geodesic(x, v, t)
 
     def transport(self, x: Array, y: Array, v: Array) -> Array:
@@ -98,7 +98,7 @@ class _AmbientCone(_Cone):
         _, logs = _logarithms(x, y)
         return real_inner(logs, logs, 1) ** 0.5
 
-    def intrinsic(self) -> Manifold:
+    def _working_form(self) -> Manifold:
         return _WhitenedCone(self.n, self.is_complex)
 
 
@@ -108,7 +108,7 @@ class _WhitenedCone(_Cone):
 
     is_complex: bool = False
 
-    plain_tangents = True
+    _traits = Traits(plain_tangents=True)
 
     def inner(self, x: Array, u: Array, v: Array) -> Array:
         return real_inner(u, v)
@@ -119,7 +119,7 @@ class _WhitenedCone(_Cone):
     def convert_gradient(self, x: Array, gradient: Array) -> Array:
         return _congruence(adjoint(linalg.cholesky(x)), gradient)
 
-    def embed(self, x: Array, v: Array) -> Array:
+    def _embed(self, x: Array, v: Array) -> Array:
         return _congruence(linalg.cholesky(x), v)
 
     def convert_hessian(

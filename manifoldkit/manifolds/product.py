@@ -1,12 +1,14 @@
 """Several manifolds side by side."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import attrs
 import numpy as np
 
-from manifoldkit import validators
+from manifoldkit._support import validators
+from manifoldkit._support.batching import nested
 from manifoldkit.arrays import (
     Array,
     Components,
@@ -18,7 +20,13 @@ from manifoldkit.arrays import (
     namespace,
     tree_map,
 )
-from manifoldkit.manifolds.base import Manifold
+from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.manifolds.traits import (
+    Curve,
+    retraction_curve,
+    shared_traits,
+    working_form,
+)
 
 
 @attrs.frozen(slots=False, init=False, repr=False)
@@ -29,7 +37,7 @@ class Product(Manifold):
     the same batch axes, and `shape` is the tuple of the factors' shapes.
     """
 
-    factors: tuple[Manifold, ...]
+    factors: tuple[Manifold, ...] = nested()
 
     def __init__(self, *factors: Any) -> None:
         if len(factors) == 1 and isinstance(factors[0], list | tuple):
@@ -39,7 +47,7 @@ class Product(Manifold):
         for factor in factors:
             validators.check_part("each factor", factor, Manifold)
         object.__setattr__(self, "factors", factors)
-        object.__setattr__(self, "embedded", all(m.embedded for m in factors))
+        object.__setattr__(self, "_traits", shared_traits(factors))
 
     def __repr__(self) -> str:
         return f"Product({', '.join(map(repr, self.factors))})"
@@ -51,10 +59,6 @@ class Product(Manifold):
     @cached_property
     def is_complex(self) -> bool:
         return any(factor.is_complex for factor in self.factors)
-
-    @cached_property
-    def plain_tangents(self) -> bool:
-        return all(factor.plain_tangents for factor in self.factors)
 
     @property
     def dimension(self) -> int:
@@ -85,15 +89,15 @@ class Product(Manifold):
     ) -> Array:
         return self._each("convert_hessian", x, gradient, product, v)
 
-    def retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        y, velocity = self._curves("retraction_curve", x, v, t)
-        if not self.embedded:
+    def _retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
+        y, velocity = _curves(map(retraction_curve, self.factors), x, v, t)
+        if not self._traits.embedded:
             # Only on an embedded manifold may the velocity have a normal part.
             velocity = self.project(y, velocity)
         return y, velocity
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        return self._curves("geodesic", x, v, t)
+        return _curves((factor.geodesic for factor in self.factors), x, v, t)
 
     def period(self, x: Array, v: Array) -> Array:
         if len(self.factors) > 1:
@@ -112,16 +116,23 @@ class Product(Manifold):
     def length_scale(self, x: Array) -> Array:
         return _hypot(self._each("length_scale", x))
 
-    def intrinsic(self) -> Manifold:
-        return Product(*(factor.intrinsic() for factor in self.factors))
+    def _working_form(self) -> Manifold:
+        return Product(*map(working_form, self.factors))
 
-    def embed(self, x: Array, v: Array) -> Array:
-        return self._each("embed", x, v)
+    def _embed(self, x: Array, v: Array) -> Array:
+        return self._each("_embed", x, v)
 
-    def batch_shape(self, x: Array) -> Shape:
-        return self.factors[0].batch_shape(x[0])
+    def _mirror_images(self, x: Array) -> list[Array]:
+        return [
+            Components((*x[:i], image, *x[i + 1 :]))
+            for i, images in enumerate(self._each("_mirror_images", x))
+            for image in images
+        ]
 
-    def as_ambient(self, x: Any, name: str = "x") -> Array:
+    def _batch_shape(self, x: Array) -> Shape:
+        return self.factors[0]._batch_shape(x[0])
+
+    def _as_ambient(self, x: Any, name: str = "x") -> Array:
         """Check each part, and give all one batch shape, library and precision."""
         if not isinstance(x, tuple | list) or len(x) != len(self.factors):
             raise ValueError(
@@ -129,10 +140,10 @@ class Product(Manifold):
                 f"one for each factor of {self}"
             )
         parts = Components(
-            factor.as_ambient(part, f"part {i} of {name}")
+            factor._as_ambient(part, f"part {i} of {name}")
             for i, (factor, part) in enumerate(zip(self.factors, x, strict=True))
         )
-        batches = self._each("batch_shape", parts)
+        batches = self._each("_batch_shape", parts)
         try:
             batch = np.broadcast_shapes(*batches)
         except ValueError:
@@ -151,9 +162,13 @@ class Product(Manifold):
         rows = zip(self.factors, *arguments, strict=True)
         return Components(getattr(factor, method)(*row) for factor, *row in rows)
 
-    def _curves(self, method: str, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        y, velocity = zip(*self._each(method, x, v, [t] * len(x)), strict=True)
-        return Components(y), Components(velocity)
+
+def _curves(
+    curves: Iterable[Curve], x: Array, v: Array, t: Array
+) -> tuple[Array, Array]:
+    rows = zip(curves, x, v, strict=True)
+    y, velocity = zip(*(curve(a, b, t) for curve, a, b in rows), strict=True)
+    return Components(y), Components(velocity)
 
 
 def _hypot(lengths: Components) -> Array:

@@ -7,19 +7,25 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from manifoldkit import linalg, validators
+from manifoldkit._support import linalg, validators
 from manifoldkit.arrays import (
     Array,
     Shape,
     adjoint,
     as_floating,
+    constant,
     matmul,
     namespace,
     scale,
     to_numpy,
 )
-from manifoldkit.manifolds.base import EmbeddedManifold
-from manifoldkit.manifolds.matrices import polar_factor, q_factor, skew_exp, skew_part
+from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold
+from manifoldkit.manifolds.matrix_functions import (
+    polar_factor,
+    q_factor,
+    skew_exp,
+    skew_part,
+)
 
 
 def _as_diagonal(diagonal: Any) -> tuple[float, ...] | None:
@@ -71,7 +77,7 @@ class Frames(EmbeddedManifold):
         default=None, converter=_as_diagonal
     )
 
-    rotation_invariant = True
+    _traits = EMBEDDED._replace(rotation_invariant=True)
 
     def __attrs_post_init__(self) -> None:
         if self.diagonal is not None and len(self.diagonal) != self.p:
@@ -178,6 +184,15 @@ class Stiefel(Frames):
     """
 
     is_complex = False
+
+    def _mirror_images(self, x: Array) -> list[Array]:
+        if len(self._live_entries) < self.n:
+            return []
+        # The sign of the determinant parts the square frames in two.
+        first = (
+            0 if self.diagonal is None else self.diagonal.index(self._live_entries[0])
+        )
+        return [x * constant(tuple(1.0 - 2 * (j == first) for j in range(self.p)), x)]
 
 
 class ComplexStiefel(Frames):

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from scipy.sparse import csr_array
 
-from manifoldkit.inputs import number_array
+from manifoldkit._support.conversion import number_array
 from manifoldkit.neural.recall import RecallInfo, iterate
 from manifoldkit.neural.rows import pieces
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from manifoldkit.validators import check_count
+from manifoldkit._support.validators import check_count
 
 
 def planted_constraints(n: int, m: int, degree: int = 4, rng: Any = None) -> np.ndarray:

@@ -7,9 +7,9 @@ from manifoldkit.arrays import Array, Tree, filled, ratio
 from manifoldkit.criteria import Criterion, Evaluation
 from manifoldkit.linesearch import Line, StepsizeRule
 from manifoldkit.manifolds import RealHypersphere
-from manifoldkit.solver import Solver
+from manifoldkit.solver.solving import Solver
+from manifoldkit.solver.stopping import GradientTolerance, MaxIterations
 from manifoldkit.steppers import RetractionStepper, SteepestDirection
-from manifoldkit.stopping import GradientTolerance, MaxIterations
 
 # Only the order of the largest entries is used afterwards, so a short run will do.
 STEPS, FIRST_LENGTH, LAST_LENGTH = 50, 0.5, 0.01

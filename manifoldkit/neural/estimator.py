@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import attrs
 
-from manifoldkit.validators import check_choice
+from manifoldkit._support.validators import check_choice
 
 
 class ConvergenceWarning(UserWarning):

@@ -6,13 +6,13 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
+from manifoldkit._support.validators import check_choice, check_count
 from manifoldkit.neural.estimator import Estimator
 from manifoldkit.neural.hebbian_fields import OuterProducts
 from manifoldkit.neural.patterns import as_patterns, as_probes, binary_low
 from manifoldkit.neural.recall import iterate
 from manifoldkit.neural.symmetry import MAX_GROUP_ENTRIES, permutation_group
 from manifoldkit.neural.tensors import FORMS, MAX_WEIGHTS, contract, require_range
-from manifoldkit.validators import check_choice, check_count
 
 CENTERS = ("auto", "none", "weights", "probes", "both")
 # Past this order, leaving out repeated indices of centred patterns loses precision.

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 import scipy.linalg
 
+from manifoldkit._support.validators import check_choice, check_count, check_number
 from manifoldkit.neural.basis import readable, sparsest_basis
 from manifoldkit.neural.correction import RULES, Corrector, Prior, allowed_moves
 from manifoldkit.neural.estimator import ConvergenceWarning, Estimator
@@ -21,7 +22,6 @@ from manifoldkit.neural.patterns import (
 from manifoldkit.neural.search import search_rows
 from manifoldkit.neural.subspace import Subspace
 from manifoldkit.neural.tensors import require_range
-from manifoldkit.validators import check_choice, check_count, check_number
 
 MAX_COORDINATES = 5_000
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from manifoldkit._support.validators import check_count
 from manifoldkit.neural.patterns import as_patterns
 from manifoldkit.neural.rows import unit_rows
-from manifoldkit.validators import check_count
 
 
 def learn_online(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from manifoldkit.inputs import number_array
+from manifoldkit._support.conversion import number_array
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:

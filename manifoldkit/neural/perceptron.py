@@ -6,7 +6,8 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from manifoldkit.inputs import dense_array
+from manifoldkit._support.conversion import dense_array
+from manifoldkit._support.validators import check_choice, check_count
 from manifoldkit.neural.estimator import ConvergenceWarning, Estimator
 from manifoldkit.neural.patterns import (
     as_numbers,
@@ -25,7 +26,6 @@ from manifoldkit.neural.polynomials import (
 )
 from manifoldkit.neural.symmetry import permutation_group
 from manifoldkit.neural.tensors import FORMS, MAX_WEIGHTS, require_range
-from manifoldkit.validators import check_choice, check_count
 
 
 @attrs.define(eq=False, slots=False)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifoldkit.validators import check_count
+from manifoldkit._support.validators import check_count
 
 # From the states of some probes, and their rows in the batch, to their next states
 # and whether the present ones are settled.

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from manifoldkit.inputs import dense_array
-from manifoldkit.validators import check_count
+from manifoldkit._support.conversion import dense_array
+from manifoldkit._support.validators import check_count
 
 MAX_GROUP_ENTRIES = 20_000_000
 MAX_GROUP_SIZE = 100_000

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from manifoldkit._support.linalg import eigh, inverse, orthonormal_basis
+from manifoldkit._support.validators import check_count, check_number
 from manifoldkit.arrays import adjoint, real_inner, scale, to_numpy
-from manifoldkit.linalg import eigh, inverse, orthonormal_basis
-from manifoldkit.precoding.inputs import as_channels, stream_counts
-from manifoldkit.validators import check_count, check_number
+from manifoldkit.precoding.arguments import as_channels, stream_counts
 
 
 def eigenmodes(channels: Any, streams: int) -> np.ndarray:

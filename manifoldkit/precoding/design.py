@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from manifoldkit import chunks, cluster
+from manifoldkit import cluster
+from manifoldkit._support.batching import common_batch, flatten_batch
+from manifoldkit._support.validators import check_number
 from manifoldkit.arrays import (
     Array,
     all_true,
@@ -18,8 +20,7 @@ from manifoldkit.arrays import (
     select,
     take,
 )
-from manifoldkit.criteria.base import common_batch, flatten_batch
-from manifoldkit.precoding.inputs import (
+from manifoldkit.precoding.arguments import (
     as_channels,
     channel_faults,
     in_double,
@@ -29,9 +30,8 @@ from manifoldkit.precoding.inputs import (
 )
 from manifoldkit.precoding.rate import links, ownership
 from manifoldkit.precoding.uplink import solve_uplink
-from manifoldkit.result import statuses
-from manifoldkit.status import Status
-from manifoldkit.validators import check_number
+from manifoldkit.result import Status, statuses
+from manifoldkit.solver import chunks
 
 
 @attrs.frozen(eq=False)

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifoldkit._support.batching import common_batch
+from manifoldkit._support.linalg import identity_like, isolated, orthonormal_basis
+from manifoldkit._support.validators import check_count
 from manifoldkit.arrays import (
     Array,
     adjoint,
@@ -18,10 +21,7 @@ from manifoldkit.arrays import (
     is_complex,
     namespace,
 )
-from manifoldkit.criteria.base import common_batch
-from manifoldkit.linalg import identity_like, isolated, orthonormal_basis
-from manifoldkit.precoding.inputs import as_channels, normalized, user_weights
-from manifoldkit.validators import check_count
+from manifoldkit.precoding.arguments import as_channels, normalized, user_weights
 
 
 class FilterTerms(NamedTuple):

@@ -6,6 +6,12 @@ from typing import Any, ClassVar, NamedTuple
 import attrs
 import numpy as np
 
+from manifoldkit._support.batching import batch_of, batched, common_batch, flatten_batch
+from manifoldkit._support.linalg import (
+    identity_like,
+    inverse,
+    inverse_and_log_determinant,
+)
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -17,17 +23,11 @@ from manifoldkit.arrays import (
     real_inner,
     select,
 )
-from manifoldkit.criteria.base import (
-    Criterion,
-    Evaluation,
-    batched,
-    common_batch,
-    flatten_batch,
-)
-from manifoldkit.linalg import identity_like, inverse, inverse_and_log_determinant
+from manifoldkit.criteria.criterion import Criterion, Evaluation
+from manifoldkit.criteria.hooks import TunedCriterion
 from manifoldkit.manifolds import ComplexHypersphere
-from manifoldkit.manifolds.base import Manifold
-from manifoldkit.precoding.inputs import (
+from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.precoding.arguments import (
     as_channels,
     channel_faults,
     in_double,
@@ -82,7 +82,7 @@ def links(channels: Array, precoders: Array, owned: Array) -> Links:
 
 
 @attrs.frozen(eq=False, init=False)
-class WeightedSumRate(Criterion):
+class WeightedSumRate(TunedCriterion):
     """Σₖ wₖ [ln det(I + CₖVVᴴCₖᴴ) − ln det(I + CₖV₋ₖV₋ₖᴴCₖᴴ)], in nats.
 
     The points are precoders V = [V₁ … V_K] on `ComplexHypersphere(transmit, all
@@ -135,7 +135,7 @@ class WeightedSumRate(Criterion):
     @np.errstate(all="ignore")
     def start(self, manifold: Any, maximize: bool) -> Array:
         """Return the optimum of the dual uplink, or to minimise a fixed random point."""
-        xp, batch = namespace(self.channels), self.batch_shape
+        xp, batch = namespace(self.channels), batch_of(self)
         fixed = convert_like(manifold.random_point(0), self.channels)
         if not maximize:
             return xp.broadcast_to(fixed, (*batch, *fixed.shape))

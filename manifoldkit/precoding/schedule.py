@@ -3,14 +3,14 @@
 import math
 from typing import NamedTuple
 
+from manifoldkit._support.linalg import eigh
 from manifoldkit.arrays import (
     Array,
     adjoint,
     namespace,
     real_inner,
 )
-from manifoldkit.linalg import eigh
-from manifoldkit.precoding.inputs import normalized
+from manifoldkit.precoding.arguments import normalized
 
 # The score of a user with nothing to gain, who still ranks above one with no stream left.
 _WORTHLESS = -1e300

@@ -11,6 +11,8 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
+from manifoldkit._support.batching import batched, map_data, replace, sliced
+from manifoldkit._support.linalg import cholesky, diagonal, eigh, identity_like, inverse
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -30,16 +32,16 @@ from manifoldkit.arrays import (
     to_numpy,
     tree_map,
 )
-from manifoldkit.criteria.base import Criterion, Evaluation, batched
-from manifoldkit.linalg import cholesky, diagonal, eigh, identity_like, inverse
+from manifoldkit.criteria.criterion import Evaluation
+from manifoldkit.criteria.hooks import TunedCriterion
 from manifoldkit.linesearch import Backtracking, Line
 from manifoldkit.manifolds import ComplexHypersphere
-from manifoldkit.manifolds.base import Manifold
-from manifoldkit.precoding.inputs import normalized, peak_gain
+from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.precoding.arguments import normalized, peak_gain
 from manifoldkit.precoding.schedule import Schedule, pick, schedule
-from manifoldkit.solver import Solver
+from manifoldkit.solver.solving import Solver
+from manifoldkit.solver.stopping import GradientTolerance
 from manifoldkit.steppers import LBFGS, RetractionStepper
-from manifoldkit.stopping import GradientTolerance
 
 # Below this gain the best precoder no longer changes, but the rate drowns in rounding.
 _FAINT = 1e-3
@@ -48,7 +50,7 @@ _FADED = 1e-6
 
 
 @attrs.frozen(eq=False)
-class UplinkRate(Criterion):
+class UplinkRate(TunedCriterion):
     """−Σₖ wₖ ln det Eₖₖ, with the MMSE matrix E = (I + GᴴG)⁻¹.
 
     Row s of a point is stream s's transmit vector tₛ, and G has the columns Cₛᴴtₛ. The
@@ -79,7 +81,7 @@ class UplinkRate(Criterion):
     def first(self) -> "UplinkRate":
         """Return the first problem of a flat batch, without the batch axis."""
         plan = tree_map(lambda array: array[0, ...], self.plan)
-        return self.map_data(lambda array, _: array[0, ...]).replace(plan=plan)
+        return replace(map_data(self, lambda array, _: array[0, ...]), plan=plan)
 
     def evaluate(self, x: Array) -> Evaluation:
         xp, arrivals = namespace(x), self._arrivals(x)
@@ -235,5 +237,5 @@ def solve_uplink(
         gains = best.value[count:] > best.value[:count] * (1 + 1e-9)
         rows = xp.arange(count, device=x.device) + count * xp.astype(gains, xp.int64)
         x, iterations, plan = take((x, iterations, plan), rows)
-        uplink, codes = uplink.take(rows), codes[to_numpy(rows)]
+        uplink, codes = sliced(uplink, rows), codes[to_numpy(rows)]
     return uplink.precoders(x, plan, counts), iterations, codes

@@ -13,8 +13,8 @@ import numpy as np
 import scipy.linalg
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from manifoldkit.recovery.arrays import Array, gaussian, length
 from manifoldkit.recovery.expanders import measure, measure_factors
+from manifoldkit.recovery.vectors import Array, gaussian, length
 
 # The small system is square, and so ill conditioned, only at the region's very edge.
 _MOST_ITERATIONS = 20_000

@@ -8,9 +8,9 @@ measurements. Newton's method minimises ε‖w‖ − ⟨y, w⟩ − κ·Σ ln(1
 import numpy as np
 import scipy.linalg
 
-from manifoldkit.recovery.arrays import Array, inner, length
 from manifoldkit.recovery.linear_maps import Singular
 from manifoldkit.recovery.multipliers import Constraint
+from manifoldkit.recovery.vectors import Array, inner, length
 
 _MOST_STEPS = 300
 

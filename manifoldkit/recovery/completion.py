@@ -6,11 +6,11 @@ import attrs
 import numpy as np
 import scipy.sparse
 
-from manifoldkit.recovery.arrays import in_double, is_single, result_dtype
-from manifoldkit.recovery.inputs import numeric_array
 from manifoldkit.recovery.measurements import KnownEntries
 from manifoldkit.recovery.nuclear import recover_matrix
+from manifoldkit.recovery.observations import numeric_array
 from manifoldkit.recovery.results import MatrixRecovery
+from manifoldkit.recovery.vectors import in_double, is_single, result_dtype
 
 
 def complete_matrix(

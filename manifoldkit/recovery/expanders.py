@@ -10,8 +10,8 @@ import attrs
 import numpy as np
 import scipy.sparse
 
-from manifoldkit.recovery.arrays import Array, gaussian, in_double, is_single
-from manifoldkit.recovery.inputs import finite_array, real_number, whole_number
+from manifoldkit.recovery.observations import finite_array, real_number, whole_number
+from manifoldkit.recovery.vectors import Array, gaussian, in_double, is_single
 
 
 def measure(operators: Array, x: Array) -> Array:

@@ -12,11 +12,11 @@ import numpy as np
 
 from manifoldkit.arrays import Tree
 from manifoldkit.criteria import Criterion, Evaluation
-from manifoldkit.progress import Progress
-from manifoldkit.recovery.arrays import Array
 from manifoldkit.recovery.measurements import FactorProducts, Measurements
 from manifoldkit.recovery.spectrum import adjoint_product
 from manifoldkit.recovery.subproblem import Subproblem
+from manifoldkit.recovery.vectors import Array
+from manifoldkit.solver.progress import Progress
 
 
 class _Shared(NamedTuple):

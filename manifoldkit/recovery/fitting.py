@@ -12,12 +12,12 @@ from manifoldkit.manifolds import (
     Manifold,
     RealHypersphere,
 )
-from manifoldkit.progress import Progress
-from manifoldkit.recovery.arrays import Array
-from manifoldkit.solver import Solver
-from manifoldkit.status import Status
+from manifoldkit.recovery.vectors import Array
+from manifoldkit.result import Status
+from manifoldkit.solver.progress import Progress
+from manifoldkit.solver.solving import Solver
+from manifoldkit.solver.stopping import GradientTolerance, MaxIterations, StopWhen
 from manifoldkit.steppers import LBFGS, RetractionStepper
-from manifoldkit.stopping import GradientTolerance, MaxIterations, StopWhen
 
 _STEPPER = RetractionStepper(direction=LBFGS(memory=5))
 

@@ -11,7 +11,11 @@ from manifoldkit.recovery.algebraic import (
     Tolerances,
     recover_exactly,
 )
-from manifoldkit.recovery.arrays import (
+from manifoldkit.recovery.expanders import operator_stack, square
+from manifoldkit.recovery.hermitian_fit import Fitter
+from manifoldkit.recovery.observations import whole_number
+from manifoldkit.recovery.results import HermitianRecovery
+from manifoldkit.recovery.vectors import (
     Array,
     in_double,
     is_single,
@@ -21,10 +25,6 @@ from manifoldkit.recovery.arrays import (
     rescaled,
     result_dtype,
 )
-from manifoldkit.recovery.expanders import operator_stack, square
-from manifoldkit.recovery.hermitian_fit import Fitter
-from manifoldkit.recovery.inputs import whole_number
-from manifoldkit.recovery.results import HermitianRecovery
 
 # Noise may leave Y this far from Hermitian. More shows a mistake.
 _MOST_SKEW = 0.25

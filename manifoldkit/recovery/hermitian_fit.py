@@ -11,15 +11,15 @@ import numpy as np
 
 from manifoldkit.arrays import Tree
 from manifoldkit.criteria import Criterion, Evaluation
-from manifoldkit.progress import Progress
 from manifoldkit.recovery.algebraic import (
     Estimate,
     Tolerances,
     by_magnitude,
     least_seen,
 )
-from manifoldkit.recovery.arrays import Array, gaussian, length
 from manifoldkit.recovery.fitting import fit_factors
+from manifoldkit.recovery.vectors import Array, gaussian, length
+from manifoldkit.solver.progress import Progress
 
 _ATTEMPTS = 4
 # A column that fits only noise gains about four times the noise of each parameter.

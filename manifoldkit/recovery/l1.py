@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from manifoldkit.recovery.arrays import Array, inner, narrowed
 from manifoldkit.recovery.barrier import follow_central_path
 from manifoldkit.recovery.linear_maps import LinearMap, Products, checked_problem
 from manifoldkit.recovery.multipliers import (
@@ -17,6 +16,7 @@ from manifoldkit.recovery.multipliers import (
 )
 from manifoldkit.recovery.results import VectorRecovery
 from manifoldkit.recovery.subproblem import Subproblem
+from manifoldkit.recovery.vectors import Array, inner, narrowed
 
 _MOST_STEPS = 500
 # The barrier method is dense: it takes about 50 steps of rows² · columns operations.

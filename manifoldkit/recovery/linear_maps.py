@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, lsqr
 
-from manifoldkit.recovery.arrays import (
+from manifoldkit.recovery.observations import finite_array, numeric_array
+from manifoldkit.recovery.vectors import (
     Array,
     gaussian,
     in_double,
@@ -18,7 +19,6 @@ from manifoldkit.recovery.arrays import (
     magnitude,
     result_dtype,
 )
-from manifoldkit.recovery.inputs import finite_array, numeric_array
 
 # A product with a matrix larger than this waits on memory, not on arithmetic.
 _CACHE_BYTES = 2**22

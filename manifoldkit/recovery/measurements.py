@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from manifoldkit.recovery.arrays import Array
 from manifoldkit.recovery.linear_maps import LinearMap
 from manifoldkit.recovery.multipliers import Point
 from manifoldkit.recovery.results import product_entries
+from manifoldkit.recovery.vectors import Array
 
 # Above these shares of known entries, a dense product beats visiting each entry. The
 # work arrays then hold a few times the data, never more.

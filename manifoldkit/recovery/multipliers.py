@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from manifoldkit.recovery.arrays import Array, inner, length, magnitude, rescaled
-from manifoldkit.recovery.inputs import real_number
 from manifoldkit.recovery.linear_maps import LinearMap
+from manifoldkit.recovery.observations import real_number
 from manifoldkit.recovery.subproblem import Subproblem
+from manifoldkit.recovery.vectors import Array, inner, length, magnitude, rescaled
 
 _MOST_ROUNDS = 200
 # Give up after this many rounds without progress.

@@ -4,11 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manifoldkit.inputs import dense_array
-from manifoldkit.recovery.arrays import Array, inner, length, narrowed
+from manifoldkit._support.conversion import dense_array
 from manifoldkit.recovery.factored import FactoredFit
 from manifoldkit.recovery.fitting import fit_factors
-from manifoldkit.recovery.inputs import whole_number
 from manifoldkit.recovery.linear_maps import LinearMap, checked_problem
 from manifoldkit.recovery.measurements import MappedMatrix, Measurements
 from manifoldkit.recovery.multipliers import (
@@ -19,9 +17,11 @@ from manifoldkit.recovery.multipliers import (
     Survey,
     minimize_norm,
 )
+from manifoldkit.recovery.observations import whole_number
 from manifoldkit.recovery.results import MatrixRecovery
 from manifoldkit.recovery.spectrum import Spectrum, examine
 from manifoldkit.recovery.subproblem import Subproblem
+from manifoldkit.recovery.vectors import Array, inner, length, narrowed
 
 _MOST_STEPS = 300
 

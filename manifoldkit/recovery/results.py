@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from manifoldkit.recovery.arrays import Array
+from manifoldkit.recovery.vectors import Array
 
 # Entries are gathered in pieces that stay in the cache.
 _PIECE = 2**15

@@ -14,7 +14,7 @@ import scipy.linalg
 import scipy.sparse
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from manifoldkit.recovery.arrays import Array, gaussian
+from manifoldkit.recovery.vectors import Array, gaussian
 
 # Up to this many rows or columns, a dense Gram matrix is quicker than Lanczos.
 _DENSE_SIDE = 400

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from manifoldkit.recovery.arrays import Array, inner, length
+from manifoldkit.recovery.vectors import Array, inner, length
 
 
 class Multiple(NamedTuple):

@@ -15,8 +15,8 @@ from manifoldkit.arrays import (
     smaller,
 )
 from manifoldkit.problem import Point, Problem
-from manifoldkit.steppers.base import Direction, Move
 from manifoldkit.steppers.preconditioning import precondition, refresh
+from manifoldkit.steppers.stepper import Direction, Move
 
 
 @attrs.frozen(eq=False)
@@ -76,7 +76,7 @@ class ConjugateGradient(Direction):
         change = end.gradient - manifold.transport(start.x, end.x, start.gradient)
         previous = (
             manifold.project(end.x, move.velocity)
-            if manifold.embedded
+            if problem.traits.embedded
             else move.velocity
         )
         moved = select(move.t > 0, filled(move.t, 1), filled(move.t, 0))

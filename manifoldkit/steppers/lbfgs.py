@@ -4,7 +4,7 @@ from typing import ClassVar, NamedTuple
 
 import attrs
 
-from manifoldkit import validators
+from manifoldkit._support import validators
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -17,11 +17,16 @@ from manifoldkit.arrays import (
     select,
     stretch,
 )
-from manifoldkit.manifolds.base import Manifold
+from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.problem import Point, Problem
-from manifoldkit.steppers.base import Direction, Move
-from manifoldkit.steppers.packing import Packing, packing_for
-from manifoldkit.steppers.preconditioning import refresh, retain
+from manifoldkit.steppers.packing import (
+    Packing,
+    inner_products,
+    packing_for,
+    rows_in_use,
+)
+from manifoldkit.steppers.preconditioning import apply, refresh, retain
+from manifoldkit.steppers.stepper import Direction, Move
 
 # On points of more real numbers, a longer memory costs the time that it saves.
 SMALL_POINT = 8192
@@ -71,20 +76,19 @@ class LBFGS(Direction):
         self, problem: Problem, point: Point, memory: Tree
     ) -> tuple[Array, Tree]:
         manifold, x = problem.manifold, point.x
-        precondition = problem.criterion.precondition
         if memory is None:
             gain = problem.length / problem.gradient_scale
             initial = refresh(problem, point, None) if self.preconditioned else None
             if initial is None:
                 v = scale(-gain, point.gradient)
             else:
-                v = -precondition(x, point.gradient, initial.arrays)
+                v = -apply(problem, x, point.gradient, initial)
             return manifold.project(x, v), (None, 0, gain, retain(problem, initial))
 
         pairs, count, gain, initial, reciprocal = memory
         packing, steps, changes, curvatures, inverse, last_slopes = pairs
         gradient = packing.pack(point.gradient)
-        slopes = _products(manifold, x, packing, steps, gradient, count)
+        slopes = inner_products(problem, x, packing, steps, gradient, count)
         newest = (count - 1) % slopes.shape[-1]
         if count > 1:
             # R's new column Sy is the change of the slopes, and costs no pass over S.
@@ -101,10 +105,10 @@ class LBFGS(Direction):
         if initial is None:
             v = scale(gain, v)
         else:
-            v = packing.pack(precondition(x, packing.unpack(v), initial.arrays))
+            v = packing.pack(apply(problem, x, packing.unpack(v), initial))
             initial = retain(problem, initial)
         weights *= curvatures
-        weights += _products(manifold, x, packing, changes, v, count)
+        weights += inner_products(problem, x, packing, changes, v, count)
         v = packing.unpack(v - matvec(steps.mT, matvec(inverse.mT, weights)))
         return manifold.project(x, v), (pairs, count, gain, initial)
 
@@ -118,9 +122,9 @@ class LBFGS(Direction):
         packing, steps, changes, curvatures, inverse, slopes = pairs
         length, gradient, y = curvatures.shape[-1], start.gradient, end.x
         newest = count % length
-        if not manifold.plain_tangents:
+        if not problem.traits.plain_tangents:
             gradient = manifold.transport(start.x, y, gradient)
-            for i in _places(manifold, steps, count, newest):
+            for i in rows_in_use(problem, steps, count, newest):
                 steps = _carried(manifold, move, packing, steps, i)
                 changes = _carried(manifold, move, packing, changes, i)
         step, change = stretch(t, velocity), end.gradient - gradient
@@ -143,10 +147,8 @@ class LBFGS(Direction):
         """Return arrays with as many rows as are needed for now, which hold `old`."""
         model = point.gradient_norm
         packing = old.packing if old else packing_for(point.gradient, model.ndim)
-        cheap = problem.manifold.plain_tangents and packing.size <= SMALL_POINT
-        usual = (
-            problem.criterion.curvature_memory if preconditioned else 8 if cheap else 4
-        )
+        cheap = problem.traits.plain_tangents and packing.size <= SMALL_POINT
+        usual = problem.hooks.curvature_memory if preconditioned else 8 if cheap else 4
         room = max(2 * old.slopes.shape[-1] if old else 0, FIRST_ROOM)
         length = min(self.memory or usual, room)
         zeros, shape = namespace(model).zeros, (*model.shape, length)
@@ -166,29 +168,6 @@ def _runs_long(pairs: _Pairs, count: int) -> bool:
     """
     length = pairs.slopes.shape[-1]
     return count == 17 * length and length < 8 and pairs.packing.size <= SMALL_POINT
-
-
-def _places(
-    manifold: Manifold, rows: Array, count: int, skipped: int | None = None
-) -> list[int | slice]:
-    """Return indices of the rows in use, each to as many as `manifold` takes at once."""
-    count = min(count, rows.shape[-2])
-    if manifold.broadcasts and rows.ndim == 2 and count > 1:
-        return [slice(count)]
-    return [i for i in range(count) if i != skipped]
-
-
-def _products(
-    manifold: Manifold, x: Array, packing: Packing, rows: Array, v: Array, count: int
-) -> Array:
-    """Return the inner products at `x` of packed tangents: each of `rows` with `v`."""
-    if manifold.plain_tangents:
-        return matvec(rows, v)
-    products, v = namespace(v).zeros_like(rows[..., 0]), packing.unpack(v)
-    for i in _places(manifold, rows, count):
-        product = manifold.inner(x, packing.unpack(rows[..., i, :]), v)
-        products = assign(products, (..., i), product)
-    return products
 
 
 def _carried(

@@ -2,10 +2,20 @@
 
 import itertools
 import math
+import sys
 
 import numpy as np
 
-from manifoldkit.arrays import Array, Components, Tree, is_complex, namespace
+from manifoldkit.arrays import (
+    Array,
+    Components,
+    Tree,
+    assign,
+    is_complex,
+    matvec,
+    namespace,
+)
+from manifoldkit.problem import Problem
 
 
 class _VectorPacking:
@@ -85,3 +95,31 @@ def packing_for(model: Tree, batch_ndim: int) -> Packing:
     if model.ndim == batch_ndim + 1 and not is_complex(model):
         return _VectorPacking(model)
     return _ArrayPacking(model, batch_ndim)
+
+
+def rows_in_use(
+    problem: Problem, rows: Array, count: int, skipped: int | None = None
+) -> list[int | slice]:
+    """Return indices of the rows in use, each to as many as the manifold takes at once."""
+    count = min(count, rows.shape[-2])
+    if problem.traits.broadcasts and rows.ndim == 2 and count > 1:
+        return [slice(count)]
+    return [i for i in range(count) if i != skipped]
+
+
+def inner_products(
+    problem: Problem,
+    x: Array,
+    packing: Packing,
+    rows: Array,
+    v: Array,
+    count: int = sys.maxsize,
+) -> Array:
+    """Return the inner products at `x` of packed tangents: each of `rows` with `v`."""
+    if problem.traits.plain_tangents:
+        return matvec(rows, v)
+    products, v = namespace(v).zeros_like(rows[..., 0]), packing.unpack(v)
+    for i in rows_in_use(problem, rows, count):
+        product = problem.manifold.inner(x, packing.unpack(rows[..., i, :]), v)
+        products = assign(products, (..., i), product)
+    return products

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from manifoldkit.arrays import Array, Tree
+from manifoldkit.arrays import Array, Tree, copied, stretch
 from manifoldkit.problem import Point, Problem
 
 
@@ -19,18 +19,28 @@ def refresh(
     """Return the preconditioner for a step from `point`, or None if none is offered."""
     criterion = problem.criterion
     if previous is None:
-        if not criterion.offers("precondition"):
+        if not problem.hooks.precondition:
             return None
-    elif previous.age < criterion.preconditioner_lifetime:
+    elif previous.age < problem.hooks.preconditioner_lifetime:
         return Preconditioner(previous.arrays, previous.age + 1)
     return Preconditioner(criterion.preconditioner(point.x, point.shared), 1)
 
 
 def retain(problem: Problem, used: Preconditioner | None) -> Preconditioner | None:
     """Return what to keep for the next step: no arrays, if they will not serve again."""
-    if used is None or used.age < problem.criterion.preconditioner_lifetime:
+    if used is None or used.age < problem.hooks.preconditioner_lifetime:
         return used
     return Preconditioner(None, used.age)
+
+
+def apply(
+    problem: Problem, x: Array, v: Array, preconditioner: Preconditioner
+) -> Array:
+    """Return the criterion's image of `v`, which may be off the tangent space."""
+    if problem.hooks.foreign:
+        x, v = copied((x, v))
+    image = problem.criterion.precondition(x, v, preconditioner.arrays)
+    return stretch(1 / abs(problem.factor), image)
 
 
 def precondition(
@@ -39,5 +49,4 @@ def precondition(
     """Apply a preconditioner to the tangent `v`; None leaves it as it is."""
     if preconditioner is None:
         return v
-    image = problem.criterion.precondition(point.x, v, preconditioner.arrays)
-    return problem.manifold.project(point.x, image)
+    return problem.manifold.project(point.x, apply(problem, point.x, v, preconditioner))

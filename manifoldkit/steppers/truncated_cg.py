@@ -13,11 +13,11 @@ from manifoldkit.arrays import (
     select,
     take,
 )
-from manifoldkit.problem import Point, Problem
+from manifoldkit.problem import Point, Problem, problems_at
 from manifoldkit.steppers.preconditioning import Preconditioner, precondition
 
 
-class Model(NamedTuple):
+class Quadratic(NamedTuple):
     """The quadratic ⟨g, v⟩ + ⟨v, Hv⟩/2 at a point, and its preconditioner P.
 
     The *size* of a step v is ⟨v, P⁻¹v⟩, which has the units of the value.
@@ -34,9 +34,9 @@ class Model(NamedTuple):
             return scale(problem.length / problem.gradient_scale, v)
         return precondition(problem, self.point, v, self.preconditioner)
 
-    def take(self, rows: Array) -> "Model":
+    def take(self, rows: Array) -> "Quadratic":
         """Return the problems of a flat batch at `rows`."""
-        return Model(self.problem.take(rows), *take(self[1:], rows))
+        return Quadratic(problems_at(self.problem, rows), *take(self[1:], rows))
 
 
 class Proposal(NamedTuple):
@@ -57,8 +57,13 @@ class _State(NamedTuple):
     overlap: Array
 
 
-def minimize_model(
-    model: Model, gradient: Array, uphill: Array, limit: Array, share: Array, steps: int
+def minimize_quadratic(
+    model: Quadratic,
+    gradient: Array,
+    uphill: Array,
+    limit: Array,
+    share: Array,
+    steps: int,
 ) -> Proposal:
     """Lower the model by a step whose size is at most `limit`.
 
@@ -73,7 +78,7 @@ def minimize_model(
 
 
 def _iterate(
-    model: Model, state: _State, limit: Array, target: Array, steps: int
+    model: Quadratic, state: _State, limit: Array, target: Array, steps: int
 ) -> Proposal:
     xp, running = namespace(target), state.residual_size > target
     for left in range(steps, 0, -1):
@@ -92,7 +97,7 @@ def _iterate(
     return state.proposal
 
 
-def _advance(model: Model, state: _State, limit: Array) -> tuple[_State, Array]:
+def _advance(model: Quadratic, state: _State, limit: Array) -> tuple[_State, Array]:
     """Take one step of conjugate gradients, and tell who stays inside the region."""
     inner, x = model.problem.manifold.inner, model.point.x
     (step, size, decrease), residual, direction, previous, reach, overlap = state

@@ -2,7 +2,7 @@
 
 import attrs
 
-from manifoldkit import validators
+from manifoldkit._support import validators
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -14,12 +14,12 @@ from manifoldkit.arrays import (
     select,
     smaller,
 )
-from manifoldkit.linesearch import Line
 from manifoldkit.linesearch.bracket import find_flat_point
+from manifoldkit.linesearch.line import Line, Ray
 from manifoldkit.problem import Point, Problem
-from manifoldkit.steppers.base import Stepper
 from manifoldkit.steppers.preconditioning import refresh
-from manifoldkit.steppers.truncated_cg import Model, Proposal, minimize_model
+from manifoldkit.steppers.stepper import Stepper
+from manifoldkit.steppers.truncated_cg import Proposal, Quadratic, minimize_quadratic
 
 
 @attrs.frozen(eq=False)
@@ -36,11 +36,13 @@ class TrustRegionStepper(Stepper):
         max_inner_iterations: The most Hessian products in one step.
         preconditioned: Use the criterion's preconditioner, if it offers one. It then
             shapes the region too.
+        finish: Where it stalls or crawls, go on with a model that resolves every scale.
     """
 
     initial_radius: float = attrs.field(default=0.5, validator=validators.number())
     max_inner_iterations: int = attrs.field(default=500, validator=validators.count())
     preconditioned: bool = True
+    finish: bool = attrs.field(default=True, kw_only=True)
 
     def step(
         self, problem: Problem, point: Point, memory: Tree
@@ -48,23 +50,26 @@ class TrustRegionStepper(Stepper):
         limit, preconditioner = memory or (None, None)
         if self.preconditioned:
             preconditioner = refresh(problem, point, preconditioner)
-        proposal, limit = self._propose(Model(problem, point, preconditioner), limit)
+        proposal, limit = self._propose(
+            Quadratic(problem, point, preconditioner), limit
+        )
         slope = problem.manifold.inner(point.x, point.gradient, proposal.step)
-        line = Line(problem, point, proposal.step, slope, filled(slope, 1), 0.9, False)
+        ray = Ray(problem, point, proposal.step)
+        speed = problem.manifold.norm(point.x, proposal.step)
+        line = Line(ray, slope, speed, filled(slope, 1), 0.9)
         t, agreement = _try(line, proposal.decrease)
-        end, _, slope = line.reach(t)
-        visible = t * line.speed > problem.epsilon * problem.length
-        moved = visible & finite(end.value + slope)
+        end, _, slope = ray.reach(t)
+        moved = (t > line.least_step) & finite(end.value + slope)
         # Sizes are squares: these factors double, keep and halve a radius.
         size = t * t * proposal.size
         limit = select(agreement > 0.75, larger(4 * size, limit), limit)
         limit = select(agreement > 0.25, limit, select(t == 1, size / 4, size))
         return select(moved, end, point), (limit, preconditioner), ~moved
 
-    def _propose(self, model: Model, limit: Array | None) -> tuple[Proposal, Array]:
+    def _propose(self, model: Quadratic, limit: Array | None) -> tuple[Proposal, Array]:
         problem, point, _ = model
         manifold, x, gradient = problem.manifold, point.x, point.gradient
-        if manifold.embedded:
+        if problem.traits.embedded:
             # No Hessian product could remove a normal part that rounding has left.
             gradient = manifold.project(x, gradient)
         uphill = model.precondition(gradient)
@@ -75,7 +80,7 @@ class TrustRegionStepper(Stepper):
         # A share that falls with the gradient gives superlinear convergence.
         share = (point.gradient_norm / problem.gradient_scale) ** 0.5
         share = smaller(share, filled(share, 0.1))
-        proposal = minimize_model(
+        proposal = minimize_quadratic(
             model, gradient, uphill, limit, share, self.max_inner_iterations
         )
         descends = manifold.inner(x, gradient, proposal.step) < 0

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import manifoldkit as mk
-from manifoldkit.manifolds.base import gaussian
+from manifoldkit.manifolds.manifold import gaussian
 
 MODULES = {"autograd": "autograd.numpy", "torch": "torch", "jax": "jax.numpy"}
 SPHERE = mk.ComplexHypersphere(3)

@@ -11,6 +11,7 @@ import manifoldkit as mk
 from manifoldkit.adapters import from_pymanopt, pymanopt_problem
 from manifoldkit.adapters.conventions import as_tree, seeded
 from manifoldkit.checks.numerics import gap
+from manifoldkit.criteria.hooks import hooks_of
 
 RNG = np.random.default_rng(0)
 SPAN, DATA = RNG.normal(size=(5, 3)), RNG.normal(size=(5, 4))
@@ -150,7 +151,7 @@ def test_hessians_and_preconditioners_arrive_intact(index, riemannian):
     assert {"Hessian", "preconditioner"} <= {
         finding.name for finding in report.findings
     }
-    assert not from_pymanopt(derived)[0].offers("precondition")
+    assert not hooks_of(from_pymanopt(derived)[0]).precondition
 
 
 @pytest.mark.parametrize("stepper", STEPPERS[::2], ids=["L-BFGS", "trust regions"])

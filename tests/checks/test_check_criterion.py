@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import manifoldkit as mk
-from manifoldkit.manifolds.base import gaussian
+from manifoldkit.manifolds.manifold import gaussian
 
 Z = gaussian(0, (4, 4), True)
 H = Z @ Z.conj().T

@@ -12,7 +12,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import manifoldkit as mk
-from manifoldkit.cli import main, quotient
+from manifoldkit.cli import main
+from manifoldkit.cli import quotient_command as quotient
 from manifoldkit.cli.experiment import paper_problem
 
 A3 = np.array([[2, 1j, 0], [-1j, 2, 1], [0, 1, 3]])
@@ -225,7 +226,7 @@ def test_a_run_cut_short_saves_the_finished_problems(
 
 def test_memory_does_not_grow_with_the_file(command, monkeypatch):
     monkeypatch.setattr(quotient, "BLOCK_NUMBERS", 2**13)
-    monkeypatch.setattr("manifoldkit.cli.progress.FIRST_LINE_SECONDS", 0)
+    monkeypatch.setattr("manifoldkit.cli.progress_bar.FIRST_LINE_SECONDS", 0)
     peaks = []
     for count in (64, 320, 1600):  # the first run pays for imports
         np.save("a.npy", np.broadcast_to(np.diag(np.arange(1.0, 17)), (count, 16, 16)))

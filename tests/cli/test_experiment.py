@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import manifoldkit as mk
-from benchmarks.quotient_peers import log_quotient
 from manifoldkit.cli.experiment import compare, paper_problem
+from tests.support.quotients import log_quotient
 
 
 def test_the_papers_first_step_is_the_best_sample_along_the_plain_gradient():

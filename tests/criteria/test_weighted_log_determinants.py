@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import manifoldkit as mk
 from manifoldkit.arrays import to_numpy
-from manifoldkit.manifolds.base import gaussian
+from manifoldkit.manifolds.manifold import gaussian
 
 WEIGHTS = [3, -1, -0.5]
 

@@ -9,7 +9,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import manifoldkit as mk
+from manifoldkit._support.batching import sliced
 from manifoldkit.arrays import first_array, is_complex, scale, take, tree_map
+from manifoldkit.manifolds.traits import traits_of
 from tests.manifolds.zoo import (
     MANIFOLDS,
     Misfit,
@@ -109,9 +111,7 @@ def test_a_start_with_no_nearest_point_is_named(manifold):
 @steppers
 def test_one_bad_problem_spoils_no_other(manifold, stepper):
     criterion, x0 = misfit(manifold, (4,), offset=1.0)
-    criterion = criterion.replace(
-        target=scale(np.array([1, 1, np.nan, 1]), criterion.target)
-    )
+    criterion = criterion.aimed_at(scale(np.array([1, 1, np.nan, 1]), criterion.target))
     x0 = scale(np.array([np.nan, 1, 1, 1]), x0)
 
     result = mk.minimize(criterion, manifold, x0, stepper=stepper)
@@ -120,7 +120,7 @@ def test_one_bad_problem_spoils_no_other(manifold, stepper):
     assert list(result.status[[0, 2]]) == failures
     assert result.converged[[1, 3]].all()
     rows = np.array([1, 3])
-    assert criterion.take(rows).error(take(result.x, rows)) < 1e-4
+    assert sliced(criterion, rows).error(take(result.x, rows)) < 1e-4
 
 
 @each()
@@ -200,7 +200,7 @@ def test_complex_data_on_a_real_manifold_are_refused(manifold):
 
     with pytest.raises(ValueError, match="use a complex manifold"):
         mk.minimize(
-            inner.replace(target=inner.target + tree_map(lambda a: 0.3j + 0 * a, x0)),
+            inner.aimed_at(inner.target + tree_map(lambda a: 0.3j + 0 * a, x0)),
             manifold,
             x0,
         )
@@ -228,7 +228,9 @@ def test_fixed_steps_do_not_drift(manifold, kind):
 
     def pulled(x, f, g):
         # A pull along x, which projection removes, amplifies any drift.
-        return f, g + 20 * x if manifold.embedded and type(x) is np.ndarray else g
+        return f, g + 20 * x if traits_of(manifold).embedded and type(
+            x
+        ) is np.ndarray else g
 
     stepper = kind(mk.SteepestDirection(), mk.FixedStep(0.1))
     stopping = mk.GradientTolerance(absolute=0) | mk.MaxIterations(150)

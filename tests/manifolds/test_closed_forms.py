@@ -9,7 +9,9 @@ from scipy.spatial.transform import Rotation
 
 import manifoldkit as mk
 from manifoldkit.arrays import adjoint
-from manifoldkit.manifolds.base import gaussian
+from manifoldkit.manifolds.manifold import gaussian
+from manifoldkit.manifolds.points import as_ambient
+from manifoldkit.manifolds.traits import working_form
 from tests.manifolds.zoo import each, flat, misfit, tangent, violation
 
 GROUPS = [mk.Unitary(4), mk.SpecialOrthogonal(4), mk.SpecialOrthogonal(5)]
@@ -247,7 +249,7 @@ def test_the_cone_measures_great_distances():
 
 @each(CONES)
 def test_the_cones_intrinsic_form_has_the_same_geodesics(manifold):
-    twin, x = manifold.intrinsic(), manifold.random_point(0)
+    twin, x = working_form(manifold), manifold.random_point(0)
     gradient = hermitian(manifold, 4)
 
     ends = [
@@ -276,8 +278,8 @@ def test_the_cones_intrinsic_form_has_the_same_geodesics(manifold):
 )
 def test_a_covariance_is_found_at_any_scale(manifold, stepper, start, answer, dtype):
     x0 = start * np.eye(4, dtype=dtype)
-    sample = manifold.as_ambient(answer * x0 / start) @ manifold.random_point(0)
-    sample = sample.astype(manifold.as_ambient(x0).dtype)
+    sample = as_ambient(manifold, answer * x0 / start) @ manifold.random_point(0)
+    sample = sample.astype(as_ambient(manifold, x0).dtype)
 
     def likelihood(x):
         inverse = np.linalg.inv(x)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import manifoldkit as mk
-from benchmarks.maxcut_problems import PUBLISHED, quarter_laplacian, sufficient_rank
+from tests.support.maxcut import PUBLISHED, quarter_laplacian, sufficient_rank
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import manifoldkit as mk
+from manifoldkit.manifolds.points import as_ambient
 
 MATRIX = np.random.default_rng(0).normal(size=(5, 4))
 FRAMES = mk.Product(mk.RealHypersphere(5), mk.RealHypersphere(4))
@@ -25,7 +26,7 @@ def test_the_leading_singular_pair_is_found(stepper, starts):
 
 def test_the_geometry_is_that_of_the_factors():
     product = mk.Product([mk.ComplexCircle(1), mk.Euclidean(2)])
-    x, y = product.as_ambient(([1], [0, 0])), product.as_ambient(([1j], [3, 4]))
+    x, y = as_ambient(product, ([1], [0, 0])), as_ambient(product, ([1j], [3, 4]))
 
     assert product.shape == ((1,), (2,))
     assert product.dimension == 3

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import manifoldkit as mk
 from manifoldkit.arrays import convert_like, take, tree_map
+from manifoldkit.manifolds.points import batch_shape
+from manifoldkit.manifolds.traits import traits_of
 from tests.manifolds.zoo import (
     MANIFOLDS,
     PERIODIC,
@@ -51,7 +53,7 @@ def test_the_public_checks_pass(manifold, dtype):
 def test_random_points_are_on_the_manifold(manifold, batch):
     x = manifold.random_point(0, batch)
 
-    assert manifold.batch_shape(x) == batch
+    assert batch_shape(manifold, x) == batch
     assert 0 in batch or violation(manifold, x) < 1e-13
 
 
@@ -59,7 +61,9 @@ def test_random_points_are_on_the_manifold(manifold, batch):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_steps_of_any_length_stay_on_the_manifold(manifold, dtype):
     x = manifold.random_point(0, (6,))
-    lengths = np.array([0, 1e-9, 1, 3.9, 1e2, 1e4] if manifold.embedded else 6 * [5])
+    lengths = np.array(
+        [0, 1e-9, 1, 3.9, 1e2, 1e4] if traits_of(manifold).embedded else 6 * [5]
+    )
     x, v = convert_like((x, tangent(manifold, x, length=lengths)), np.zeros((), dtype))
 
     assert violation(manifold, manifold.retract(x, v)) < 100 * np.finfo(dtype).eps
@@ -144,7 +148,7 @@ def test_the_periodic_search_works_where_geodesics_close(manifold):
     assert criterion.error(result.x) < 1e-6
 
 
-@each([m for m in MANIFOLDS if not m.great_circles])
+@each([m for m in MANIFOLDS if not traits_of(m).great_circles])
 def test_the_periodic_search_says_where_they_do_not(manifold):
     criterion, x0 = misfit(manifold)
     stepper = mk.GeodesicStepper(stepsize=mk.PeriodicGeodesicSearch())

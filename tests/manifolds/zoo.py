@@ -1,21 +1,17 @@
 """One of each manifold, and a criterion whose minimum is known on all of them."""
 
-import attrs
-import numpy as np
 import pytest
 
 import manifoldkit as mk
+from manifoldkit._support.batching import Datum, replace
 from manifoldkit.arrays import (
     Components,
-    adjoint,
     ambient_norm,
     convert_like,
     namespace,
-    scale,
-    to_numpy,
     tree_map,
 )
-from manifoldkit.manifolds.base import gaussian
+from manifoldkit.manifolds.points import batch_shape
 
 MANIFOLDS = [
     mk.RealHypersphere(4),
@@ -66,105 +62,23 @@ def each(manifolds=MANIFOLDS):
 def offering(method):
     """Return the manifolds that have `method`, which is "exp" or "log"."""
 
-    def offers(manifold):
-        x = manifold.random_point(0)
-        try:
-            getattr(manifold, method)(x, x if method == "log" else 0.0 * x)
-        except NotImplementedError:
-            return False
-        return True
+    def withheld(self):
+        return () if self.with_hessian else ("hessian",)
 
-    return list(filter(offers, MANIFOLDS))
+    @property
+    def target(self):
+        return _arrays(self.data)
 
-
-def flat(tree):
-    """Return all the numbers of a point, or of a batch, as one NumPy vector."""
-    if isinstance(tree, tuple):
-        return np.concatenate([flat(part) for part in tree])
-    return to_numpy(tree).ravel()
-
-
-def tangent(manifold, x, seed=99, length=1.0):
-    """Return a random tangent of a given length at each of the NumPy points `x`."""
-    rng = np.random.default_rng(seed)
-    noise = tree_map(lambda a: gaussian(rng, a.shape, np.iscomplexobj(a)), x)
-    v = manifold.project(x, noise)
-    return scale(length / manifold.norm(x, v), v)
-
-
-def violation(manifold, x):
-    """Return the largest error in the equations that define the manifold."""
-    if isinstance(manifold, mk.Product):
-        return max(map(violation, manifold.factors, x))
-    x = to_numpy(x).astype(complex)
-    if isinstance(manifold, mk.Euclidean | mk.ComplexEuclidean):
-        error = 0 * x
-    elif isinstance(manifold, mk.RealHypersphere | mk.ComplexHypersphere):
-        axes = tuple(range(-len(manifold.shape), 0))
-        error = np.sum(abs(x) ** 2, axis=axes) - manifold.alpha
-    elif isinstance(manifold, mk.ComplexCircle):
-        error = abs(x) - 1
-    elif isinstance(manifold, mk.Oblique | mk.ComplexOblique):
-        error = np.linalg.norm(x, axis=-2) - 1
-    elif isinstance(manifold, mk.PositiveDefinite | mk.HermitianPositiveDefinite):
-        error = abs(x - adjoint(x)) + (np.linalg.eigvalsh(x)[..., :1, None] <= 0)
-    else:
-        diagonal = getattr(manifold, "diagonal", None) or np.ones(x.shape[-1])
-        error = abs(adjoint(x) @ x - np.diag(diagonal))
-        if isinstance(manifold, mk.SpecialOrthogonal):
-            error = error + abs(np.linalg.det(x) - 1)[..., None, None]
-    return np.max(abs(error))
-
-
-@attrs.frozen(eq=False)
-class Misfit(mk.Criterion):
-    """offset + factor·‖W(x − target)‖², in any array library; W weighs the last axis.
-
-    On a Grassmann manifold, the residual is the part of x outside the target's span.
-    """
-
-    manifold: mk.Manifold
-    target: object
-    factor: float = 1.0
-    offset: float = 0.0
-    with_hessian: bool = False
-
-    def evaluate(self, x):
-        residual = x - self.target
-        gradient = self.hessian(x, residual)
-        value = 0.5 * _dot(residual, gradient, len(self.manifold.batch_shape(x)))
-        return mk.Evaluation(value + self.offset, gradient)
-
-    def hessian(self, x, v, shared=None):
-        if isinstance(self.manifold, mk.Grassmann | mk.ComplexGrassmann):
-            outside = self.manifold.project(self.target, v)
-            weighed = self.manifold.project(self.target, _weigh(outside.mT).mT)
-        else:
-            weighed = tree_map(_weigh, v)
-        return 2 * self.factor * weighed
-
-    def offers(self, method):
-        return self.with_hessian if method == "hessian" else super().offers(method)
-
-    def data(self):
-        ndim, found = len(self.manifold.batch_shape(self.target)), []
-        tree_map(lambda a: found.append((a, a.ndim - ndim)), self.target)
-        return found
-
-    def map_data(self, function):
-        ndim = len(self.manifold.batch_shape(self.target))
-        if not ndim:
-            return self
-        return self.replace(
-            target=tree_map(lambda a: function(a, a.ndim - ndim), self.target)
-        )
+    def aimed_at(self, target):
+        ndim = len(batch_shape(self.manifold, target))
+        return replace(self, data=tree_map(lambda a: Datum(a, a.ndim - ndim), target))
 
     def error(self, x):
         """Return the greatest distance from the minimum, in the ambient norm."""
         residual = x - self.target
         if isinstance(self.manifold, mk.Grassmann | mk.ComplexGrassmann):
             residual = self.manifold.project(self.target, residual)
-        return flat(ambient_norm(residual, len(self.manifold.batch_shape(x)))).max()
+        return flat(ambient_norm(residual, len(batch_shape(self.manifold, x)))).max()
 
 
 def misfit(manifold, batch=(), model=None, away=0.9, **options):
@@ -173,7 +87,11 @@ def misfit(manifold, batch=(), model=None, away=0.9, **options):
     x0 = manifold.retract(target, tangent(manifold, target, length=away))
     if model is not None:
         target, x0 = convert_like((target, x0), model)
-    return Misfit(manifold, target, **options), x0
+    return Misfit(manifold, (), **options).aimed_at(target), x0
+
+
+def _arrays(data):
+    return data.array if isinstance(data, Datum) else Components(map(_arrays, data))
 
 
 def _weigh(a):

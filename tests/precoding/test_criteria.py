@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose
 from scipy.linalg import null_space
 
 import manifoldkit as mk
-from benchmarks.channels import rayleigh
 from manifoldkit.precoding import (
     WeightedSumRate,
     design_precoders,
@@ -13,6 +12,7 @@ from manifoldkit.precoding import (
     user_rates,
 )
 from manifoldkit.precoding.baselines import block_diagonalize
+from tests.support.channels import rayleigh
 
 
 @pytest.mark.parametrize("batch", [(), (3,)])

@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import brentq
 
-from benchmarks.channels import rayleigh, techtile, wifi
-from benchmarks.harness import peak_megabytes
 from manifoldkit import Status
 from manifoldkit.arrays import to_numpy
 from manifoldkit.precoding import design_precoders, user_rates
 from manifoldkit.precoding.baselines import block_diagonalize, wmmse
+from tests.support.channels import rayleigh, techtile, wifi
+from tests.support.memory import peak_megabytes
 
 
 def plain_rates(channels, precoders, counts):

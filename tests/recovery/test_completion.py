@@ -7,8 +7,8 @@ from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_array_equal
 
 from manifoldkit.recovery import complete_matrix
-from manifoldkit.recovery.arrays import gaussian
 from manifoldkit.recovery.spectrum import examine
+from manifoldkit.recovery.vectors import gaussian
 
 
 def sampled(rng, shape, rank, count, dtype=float):

@@ -8,7 +8,7 @@ from manifoldkit.recovery import (
     in_algebraic_region,
     recover_psd,
 )
-from manifoldkit.recovery.arrays import gaussian
+from manifoldkit.recovery.vectors import gaussian
 
 
 def test_the_operator_and_its_adjoint_match_the_kronecker_matrix(rng, dtype):

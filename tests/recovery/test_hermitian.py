@@ -13,8 +13,8 @@ from manifoldkit.recovery import (
     recover_psd,
 )
 from manifoldkit.recovery.algebraic import DOUBLE, recover_exactly
-from manifoldkit.recovery.arrays import gaussian
 from manifoldkit.recovery.hermitian_fit import ExpanderMisfit
+from manifoldkit.recovery.vectors import gaussian
 
 
 def planted(n, m, d, rank, dtype=float, seed=0, weights=1, noise=0):

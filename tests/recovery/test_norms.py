@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from manifoldkit.recovery import minimize_l1, minimize_nuclear_norm
-from manifoldkit.recovery.arrays import gaussian
+from manifoldkit.recovery.vectors import gaussian
 
 FORMS = [np.asarray, scipy.sparse.csr_array, aslinearoperator]
 

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 
 import manifoldkit as mk
 from manifoldkit.arrays import Components, tree_map
-from manifoldkit.manifolds.base import gaussian
-from manifoldkit.problem import Problem
+from manifoldkit.manifolds.manifold import gaussian
+from manifoldkit.problem import pose
+from manifoldkit.solver.scales import calibrated
 from manifoldkit.steppers import Move
 from manifoldkit.steppers.packing import packing_for
 
@@ -48,9 +49,9 @@ def test_the_direction_is_that_of_dense_bfgs_on_the_last_pairs(length, batch, sp
         lambda x: weights @ np.sqrt(1 + x * x),
         lambda x: weights * x / np.sqrt(1 + x * x),
     )
-    problem = Problem(*criterion.bind(space(N)))
+    problem = pose(*criterion.bind(space(N)))
     point = problem.evaluate(gaussian(0, (*batch, N), False))
-    problem, direction = problem.calibrate(point), mk.LBFGS(length)
+    problem, direction = calibrated(problem, point), mk.LBFGS(length)
     pairs, memory, last = [], None, (-1,) * len(batch)
     for _ in range(32):
         v, memory = direction.choose(problem, point, memory)

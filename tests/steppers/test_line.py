@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import manifoldkit as mk
-from benchmarks.quotient_problems import paper_family
+from tests.support.quotients import paper_family
 
 C = np.diag([1.0, 2.0, 3.0])
 U = np.ones(3) / np.sqrt(3)

@@ -6,9 +6,12 @@ from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der, rosen_hess_prod
 
 import manifoldkit as mk
+from manifoldkit._support.batching import sliced
 from manifoldkit.arrays import take
+from manifoldkit.problem import pose
+from manifoldkit.solver.scales import calibrated
 from manifoldkit.steppers.preconditioning import refresh
-from manifoldkit.steppers.truncated_cg import Model, minimize_model
+from manifoldkit.steppers.truncated_cg import Quadratic, minimize_quadratic
 from tests.manifolds.zoo import each, flat, misfit
 
 TRUST = mk.TrustRegionStepper()
@@ -26,12 +29,12 @@ def quadratic(curvatures, **options):
 
 
 def propose(criterion, limit):
-    problem = mk.Problem(*criterion.bind(mk.Euclidean(5)))
+    problem = pose(*criterion.bind(mk.Euclidean(5)))
     point = problem.evaluate(np.zeros(5))
-    problem = problem.calibrate(point)
-    model = Model(problem, point, refresh(problem, point, None))
+    problem = calibrated(problem, point)
+    model = Quadratic(problem, point, refresh(problem, point, None))
     uphill = model.precondition(point.gradient)
-    return minimize_model(
+    return minimize_quadratic(
         model, point.gradient, uphill, np.float64(limit), np.float64(1e-12), 50
     )
 
@@ -155,7 +158,9 @@ def test_a_batch_takes_the_steps_of_its_single_problems(manifold):
 
     for i in range(9):
         row = slice(i, i + 1)
-        alone = mk.minimize(criterion.take(row), manifold, take(x0, row), stepper=TRUST)
+        alone = mk.minimize(
+            sliced(criterion, row), manifold, take(x0, row), stepper=TRUST
+        )
         assert alone.iterations == together.iterations[i]
         assert_allclose(flat(alone.x), flat(take(together.x, row)), atol=1e-12)
 

@@ -15,13 +15,13 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
+from manifoldkit._support.imports import require
 from manifoldkit.cli.files.variable import (
     NUMERIC_KINDS,
     ContentError,
     Variable,
     check_size,
 )
-from manifoldkit.extras import require
 
 NUMERIC_CLASSES = {"double", "single", "logical", "sparse"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)

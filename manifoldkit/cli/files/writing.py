@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from manifoldkit.cli.files.reading import is_matlab
-from manifoldkit.status import Status
+from manifoldkit.result import Status
 
 RESULT_SUFFIXES = (".npz", ".mat")
 _NAMES = {int(status): status.name.lower() for status in Status}

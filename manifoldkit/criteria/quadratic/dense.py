@@ -1,5 +1,13 @@
 """Checking and decomposing dense pencils Av = λBv."""
 
+from manifoldkit._support.linalg import (
+    cholesky,
+    eigh,
+    hermitian_part,
+    identity_like,
+    inverse,
+)
+from manifoldkit._support.soundness import normalize_hermitian, require
 from manifoldkit.arrays import (
     Array,
     adjoint,
@@ -8,9 +16,7 @@ from manifoldkit.arrays import (
     namespace,
     select,
 )
-from manifoldkit.criteria.soundness import normalize_hermitian, require
-from manifoldkit.linalg import cholesky, eigh, hermitian_part, identity_like, inverse
-from manifoldkit.status import Status
+from manifoldkit.result import Status
 
 
 def hermitian(matrices: Array, name: str) -> tuple[Array, Array]:

@@ -5,11 +5,11 @@ from typing import Any
 import attrs
 import numpy as np
 
+from manifoldkit._support.operators import asymmetry, multiply
+from manifoldkit._support.soundness import ROUNDING
 from manifoldkit.arrays import Array, adjoint, is_array
 from manifoldkit.criteria.quadratic.dense import decompose
-from manifoldkit.criteria.soundness import ROUNDING
-from manifoldkit.manifolds.base import gaussian
-from manifoldkit.operators import asymmetry, multiply
+from manifoldkit.manifolds.manifold import gaussian
 
 # The most columns, and the most entries, of a Krylov basis.
 KRYLOV_COLUMNS = 480

@@ -7,6 +7,10 @@ from typing import Any, NamedTuple, Self
 import attrs
 import numpy as np
 
+from manifoldkit._support.batching import batched, replace
+from manifoldkit._support.linalg import hermitian_part
+from manifoldkit._support.operators import as_matrix, multiply
+from manifoldkit._support.soundness import data_faults, require
 from manifoldkit.arrays import (
     Array,
     adjoint,
@@ -18,14 +22,12 @@ from manifoldkit.arrays import (
     real_inner,
     smaller,
 )
-from manifoldkit.criteria.base import Criterion, batched
 from manifoldkit.criteria.columns import Columns
+from manifoldkit.criteria.hooks import TunedCriterion
 from manifoldkit.criteria.quadratic import dense, large
 from manifoldkit.criteria.quadratic.resolvents import Resolvents
-from manifoldkit.criteria.soundness import data_faults, require
-from manifoldkit.linalg import hermitian_part
-from manifoldkit.manifolds.base import Manifold, gaussian
-from manifoldkit.operators import as_matrix, multiply
+from manifoldkit.manifolds.manifold import Manifold, gaussian
+from manifoldkit.manifolds.points import too_real
 
 # Up to this size, decomposing a matrix costs less than iterating on it.
 DECOMPOSITION_LIMIT = 150
@@ -69,7 +71,7 @@ def _prepared(core_ndim: int) -> Any:
 
 
 @attrs.frozen(eq=False)
-class Pencil(Columns, Criterion):
+class Pencil(Columns, TunedCriterion):
     """A criterion whose optima span eigenvectors at one end of the pencil's spectrum.
 
     `metric` is None for B = I, unless a subclass takes it. Binding fills the other fields.
@@ -117,7 +119,7 @@ class Pencil(Columns, Criterion):
                 f"matrix is {n}×{n}, but the points of {manifold} have the shape {shape}"
             )
         if self.is_complex and not manifold.is_complex:
-            raise manifold.too_real("a matrix is")
+            raise too_real(manifold, "a matrix is")
         p = math.prod(shape[1:])
         # For a large share of the eigenvectors, a dense copy is the quicker.
         stored = is_array(self.matrix) or is_array(self.metric) or n < 8 * p
@@ -130,7 +132,7 @@ class Pencil(Columns, Criterion):
             large.check_range(images[1], "metric")
         require(real_inner(probes, images[1]) > 0, "metric is not positive definite")
         sizes = _sizes(probes, *images)
-        return bound.replace(sizes=sizes, vectors=len(shape) == 1), manifold
+        return replace(bound, sizes=sizes, vectors=len(shape) == 1), manifold
 
     def _prepare_dense(self, p: int, complex_valued: bool) -> tuple[Self, Array]:
         """Return the checked criterion, and an array in its library and precision."""
@@ -141,16 +143,16 @@ class Pencil(Columns, Criterion):
         plain = isinstance(matrix, np.ndarray) and matrix.ndim == 2 and metric is None
         if plain and n > max(DECOMPOSITION_LIMIT, 30 * p):
             matrix = large.checked(matrix, "matrix")
-            return self.replace(
-                matrix=matrix, postponed=large.Postponed(matrix)
+            return replace(
+                self, matrix=matrix, postponed=large.Postponed(matrix)
             ), matrix
         matrix, sound = dense.hermitian(matrix, "matrix")
         if metric is not None:
             metric, definite = dense.positive_definite(metric)
             sound = sound & definite
         values, vectors = dense.decompose(matrix, metric)
-        bound = self.replace(matrix=matrix, metric=metric, sound=sound)
-        return bound.replace(eigenvalues=values, eigenvectors=vectors), matrix
+        bound = replace(self, matrix=matrix, metric=metric, sound=sound)
+        return replace(bound, eigenvalues=values, eigenvectors=vectors), matrix
 
     def _prepare_sparse(self, p: int, complex_valued: bool) -> tuple[Self, Array]:
         model = as_floating(np.zeros(1, self.matrix.dtype), "matrix")
@@ -158,7 +160,7 @@ class Pencil(Columns, Criterion):
         matrix = large.checked(self.matrix, "matrix")
         metric = None if self.metric is None else large.checked(self.metric, "metric")
         resolvents = Resolvents.of(matrix, metric, p, model.dtype)
-        return self.replace(matrix=matrix, metric=metric, resolvents=resolvents), model
+        return replace(self, matrix=matrix, metric=metric, resolvents=resolvents), model
 
     def faults(self, manifold: Manifold) -> Array | None:
         return None if self.sound is None else data_faults(self.sound)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from manifoldkit._support.linalg import hermitian_part
+from manifoldkit._support.operators import Band
 from manifoldkit.arrays import Array, adjoint
 from manifoldkit.criteria.quadratic.dense import decompose
 from manifoldkit.criteria.quadratic.large import krylov_start, outermost, random_block
-from manifoldkit.linalg import hermitian_part
-from manifoldkit.operators import Band
 
 # Columns beyond the p that are wanted, which show how wide the gap after them is.
 GUARDS = 3

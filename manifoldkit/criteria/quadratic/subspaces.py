@@ -4,6 +4,9 @@ from typing import Any, ClassVar, Self
 
 import attrs
 
+from manifoldkit._support.batching import batched
+from manifoldkit._support.linalg import diagonal, inverse, orthonormal_basis
+from manifoldkit._support.soundness import require
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -14,14 +17,12 @@ from manifoldkit.arrays import (
     real_inner,
     select,
 )
-from manifoldkit.criteria.base import Evaluation, Restriction, batched
 from manifoldkit.criteria.columns import on_circle, plus_adjoint
+from manifoldkit.criteria.criterion import Evaluation, Restriction
 from manifoldkit.criteria.log_determinants import LogDeterminants
 from manifoldkit.criteria.quadratic.pencil import Pencil, as_pencil_matrix
-from manifoldkit.criteria.soundness import require
-from manifoldkit.linalg import diagonal, inverse, orthonormal_basis
 from manifoldkit.manifolds import ComplexGrassmann, Grassmann
-from manifoldkit.manifolds.base import Manifold
+from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.stiefel import Frames
 
 
@@ -120,9 +121,9 @@ class RayleighQuotient(SubspaceCriterion):
         shared = products, unscale, quotient, gradient
         return Evaluation(value, self.like(x, gradient), shared)
 
-    def offers(self, method: str) -> bool:
+    def withheld(self) -> tuple[str, ...]:
         blurs = self.metric is not None and self.sizes is not None
-        return super().offers(method) and (blurs or method != "rounding")
+        return () if blurs else ("rounding",)
 
     def rounding(self, x: Array, shared: Tree = None) -> Array:
         """Return how far the value moves with the last digits of an ill-conditioned B."""

@@ -5,6 +5,8 @@ from typing import Self
 import attrs
 import numpy as np
 
+from manifoldkit._support.batching import replace
+from manifoldkit._support.linalg import diagonal
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -13,13 +15,12 @@ from manifoldkit.arrays import (
     namespace,
     real_inner,
 )
-from manifoldkit.criteria.base import Evaluation, Restriction
 from manifoldkit.criteria.columns import on_circle
+from manifoldkit.criteria.criterion import Evaluation, Restriction
 from manifoldkit.criteria.quadratic.pencil import Pencil
-from manifoldkit.linalg import diagonal
 from manifoldkit.manifolds import ComplexGrassmann, Grassmann
-from manifoldkit.manifolds.base import Manifold
 from manifoldkit.manifolds.hypersphere import Hypersphere
+from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.stiefel import Frames
 
 
@@ -63,7 +64,7 @@ class ExplainedVariance(Pencil):
             powers = np.ones(manifold.p)
         elif isinstance(manifold, Hypersphere) and manifold.p in (None, 1):
             powers = np.array([manifold.alpha], float)
-        return super().bind(manifold)[0].replace(powers=powers), manifold
+        return replace(super().bind(manifold)[0], powers=powers), manifold
 
     def arrange(self, manifold: Manifold, values: Array, columns: Array) -> Array:
         p = 1 if self.vectors else manifold.shape[1]
@@ -79,9 +80,8 @@ class ExplainedVariance(Pencil):
         exact = self.powers is not None and p < manifold.shape[0]
         return x if exact else manifold.nearest_point(x)
 
-    def offers(self, method: str) -> bool:
-        orthogonal = method != "precondition" or self.powers is not None
-        return orthogonal and super().offers(method)
+    def withheld(self) -> tuple[str, ...]:
+        return ("precondition",) if self.powers is None else ()
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         ax = self.evaluate(x).shared if shared is None else shared

@@ -1,5 +1,5 @@
 """The determinant quotient det(xᴴBx)^β / det(xᴴAx)."""
 
-from manifoldkit.criteria.quotient.criterion import DeterminantQuotient
+from manifoldkit.criteria.quotient.determinant_quotient import DeterminantQuotient
 
 __all__ = ["DeterminantQuotient"]

@@ -5,6 +5,8 @@ from typing import Any, ClassVar, Self
 
 import attrs
 
+from manifoldkit._support.batching import batched, sliced
+from manifoldkit._support.linalg import orthonormal_basis
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -18,13 +20,12 @@ from manifoldkit.arrays import (
     rows_where,
     take,
 )
-from manifoldkit.criteria.base import batched
-from manifoldkit.criteria.quotient import starts
+from manifoldkit.criteria.quotient import guesses
 from manifoldkit.criteria.quotient.formulas import BoundQuotient
 from manifoldkit.criteria.quotient.series import LARGE_FROM, InverseHessian
 from manifoldkit.criteria.quotient.spectra import Spectra
-from manifoldkit.linalg import orthonormal_basis
-from manifoldkit.manifolds.base import Manifold
+from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.manifolds.traits import traits_of
 
 
 @attrs.frozen(eq=False, kw_only=True, slots=False)
@@ -104,30 +105,30 @@ class EigenbasisQuotient(BoundQuotient):
         reached = value if self.log else xp.log(value)
         slack = self._bound(0.0) - reached
         found = []
-        if others := starts.reranked(self.spectra, self.beta, self.p, slack):
+        if others := guesses.reranked(self.spectra, self.beta, self.p, slack):
             found.append(others)
-        if tilted := starts.tilted(self.spectra, self.beta, x, slack):
+        if tilted := guesses.tilted(self.spectra, self.beta, x, slack):
             rows, y = tilted[0], self._place(manifold, tilted[1])
             # A start this far below only climbs back to the same maximum.
             floor = take(reached - slack / 4 - 1.4 / min(self.beta - 1, 1) ** 0.5, rows)
-            promising = self.take(rows).evaluate_log(y).value > floor
+            promising = sliced(self, rows).evaluate_log(y).value > floor
             if any_true(promising):
                 found.append(take((rows, y), rows_where(promising)))
         if not found:
             return None
         rows, columns = concatenate(found)
-        return rows, self.take(rows)._place(manifold, columns, rounds=2)
+        return rows, sliced(self, rows)._place(manifold, columns, rounds=2)
 
     def _place(self, manifold: Manifold, columns: Array, rounds: int = 0) -> Array:
         """Return a point with the span of `columns`, after `rounds` of sharpening."""
         x = math.sqrt(self.width) * self._sharpen(orthonormal_basis(columns), rounds)
-        return x if manifold.great_circles else manifold.nearest_point(x)
+        return x if traits_of(manifold).great_circles else manifold.nearest_point(x)
 
     def _sharpen(self, x: Array, rounds: int) -> Array:
         if self.beta == 1:
             return x  # The start is the maximum.
         for _ in range(rounds * (1 if x.shape[-2] < LARGE_FROM else 2)):
-            x = starts.sharpened(self.a, self.b, self.beta, x)
+            x = guesses.sharpened(self.a, self.b, self.beta, x)
         return x
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from manifoldkit._support.linalg import eigh, eigvalsh, identity_like
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -19,10 +20,9 @@ from manifoldkit.arrays import (
     scale,
     select,
 )
-from manifoldkit.criteria.base import Evaluation, Restriction
+from manifoldkit.criteria.criterion import Evaluation, Restriction
 from manifoldkit.criteria.log_determinants import LogDeterminants
-from manifoldkit.linalg import eigh, eigvalsh, identity_like
-from manifoldkit.manifolds.base import Manifold, gaussian
+from manifoldkit.manifolds.manifold import Manifold, gaussian
 
 
 class QuotientFormulas(LogDeterminants):

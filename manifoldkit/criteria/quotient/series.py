@@ -16,8 +16,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from manifoldkit._support.linalg import eigh
 from manifoldkit.arrays import Array, Tree, adjoint, matmul, namespace
-from manifoldkit.linalg import eigh
 
 # The polynomial's degree and range. Problems with LARGE_FROM rows or more have closer
 # eigenvalues, and repay a higher degree.

@@ -7,14 +7,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 import attrs
 import numpy as np
 
+from manifoldkit._support.linalg import hermitian_part, orthonormal_basis
+from manifoldkit._support.operators import Band, asymmetry, banded_copy, multiply
+from manifoldkit._support.soundness import ROUNDING
 from manifoldkit.arrays import Array, Tree, adjoint, epsilon
 from manifoldkit.criteria.quotient.formulas import BoundQuotient
 from manifoldkit.criteria.quotient.spectra import decompose
-from manifoldkit.criteria.soundness import ROUNDING
-from manifoldkit.linalg import hermitian_part, orthonormal_basis
-from manifoldkit.manifolds.base import Manifold, gaussian
-from manifoldkit.operators import Band, asymmetry, banded_copy, multiply
-from manifoldkit.status import Status
+from manifoldkit.manifolds.manifold import Manifold, gaussian
+from manifoldkit.result import Status
 
 
 class SparsePair(NamedTuple):
@@ -76,10 +76,8 @@ class SparseQuotient(BoundQuotient):
     def products(self, x: Array) -> tuple[Array, Array]:
         return multiply(self.pair.A, x), multiply(self.pair.B, x)
 
-    def offers(self, method: str) -> bool:
-        return super().offers(method) and (
-            method != "precondition" or bool(self.pair.band)
-        )
+    def withheld(self) -> tuple[str, ...]:
+        return () if self.pair.band else ("precondition",)
 
     def rounding(self, x: Array, shared: Tree = None) -> Array:
         error = self.log_rounding(x, shared, self.pair.norms)

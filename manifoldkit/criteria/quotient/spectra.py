@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from manifoldkit._support.linalg import cholesky, eigh, eigvalsh, identity_like
+from manifoldkit._support.soundness import ROUNDING, flag, normalize_hermitian
 from manifoldkit.arrays import (
     Array,
     adjoint,
@@ -12,9 +14,7 @@ from manifoldkit.arrays import (
     namespace,
     select,
 )
-from manifoldkit.criteria.soundness import ROUNDING, flag, normalize_hermitian
-from manifoldkit.linalg import cholesky, eigh, eigvalsh, identity_like
-from manifoldkit.status import Status
+from manifoldkit.result import Status
 
 
 class Spectra(NamedTuple):

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import attrs
 
+from manifoldkit._support.batching import batched, sliced
+from manifoldkit._support.linalg import diagonal
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -22,12 +24,11 @@ from manifoldkit.arrays import (
     select,
     take,
 )
-from manifoldkit.criteria.base import Evaluation, batched
-from manifoldkit.criteria.quotient import starts
+from manifoldkit.criteria.criterion import Evaluation
+from manifoldkit.criteria.quotient import guesses
 from manifoldkit.criteria.quotient.eigenbasis import EigenbasisQuotient
 from manifoldkit.criteria.quotient.series import InverseHessian
 from manifoldkit.criteria.quotient.spectra import Spectra
-from manifoldkit.linalg import diagonal
 
 # The conditions from which a problem is stiff, in double and in single precision.
 STIFF_FROM, SINGLE_STIFF_FROM = 1e6, 1e4
@@ -93,10 +94,10 @@ class StiffQuotient(EigenbasisQuotient):
             if not any_true(going):
                 break
             rows = rows_where(going)
-            part, y = self.take(rows), take(x, rows)
+            part, y = sliced(self, rows), take(x, rows)
             before, z = part.evaluate_log(y).value, y
             for _ in range(4):
-                z = starts.iterated(part.a, part.b, self.beta, z)
+                z = guesses.iterated(part.a, part.b, self.beta, z)
             after, _, shared = part.evaluate_log(z)
             legible = part.log_rounding(z, shared, (1, 1)) < BLURRED
             gain = select(legible, after, before) - before

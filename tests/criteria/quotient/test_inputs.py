@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 import manifoldkit as mk
-from benchmarks.harness import peak_megabytes
-from benchmarks.quotient_problems import gaussian, paper_family
+from tests.support.memory import peak_megabytes
+from tests.support.quotients import gaussian, paper_family
 
 A = np.array([[2, 1j, 0], [-1j, 2, 1], [0, 1, 3]])
 B = np.array([[1, 0, 1j], [0, 2, 0], [-1j, 0, 1]])

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import manifoldkit as mk
-from benchmarks.quotient_problems import hard_family, paper_family
 from manifoldkit.arrays import to_numpy
+from tests.support.quotients import hard_family, paper_family
 
 
 @pytest.fixture(params=["torch", "torch on a GPU", "cupy", "array_api_strict"])

@@ -1,22 +1,23 @@
 """The maximum of the quotient against independent answers."""
 
 import numpy as np
+import pymanopt
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import eigvalsh
 from scipy.optimize import minimize_scalar
 
 import manifoldkit as mk
-from benchmarks.quotient_peers import log_quotient, pymanopt_trust_regions
-from benchmarks.quotient_problems import (
+from tests.support.quotient_stress import stress
+from tests.support.quotients import (
     best_known,
     gaussian,
     hard_family,
     hermitian,
+    log_quotient,
     measured_family,
     paper_family,
 )
-from benchmarks.quotient_stress import stress
 
 fields = pytest.mark.parametrize(
     "field", [np.real, np.asarray], ids=["real", "complex"]
@@ -89,7 +90,18 @@ def test_one_column_matches_a_scan_over_one_variable(field, beta):
 def test_pymanopt_finds_nothing_better_from_many_starts(field):
     A, B = pair(field)
     starts = np.linalg.qr(field(gaussian(np.random.default_rng(2), 6, 6, 3)))[0]
-    assert_maximum(A, B, 3, 2, max(pymanopt_trust_regions(A, B, 2, x) for x in starts))
+    spaces = pymanopt.manifolds
+    space = (spaces.ComplexGrassmann if np.iscomplexobj(A) else spaces.Grassmann)(6, 3)
+    wrap = pymanopt.function.numpy(space)
+    problem = pymanopt.Problem(
+        space,
+        wrap(lambda x: -log_quotient(A, B, 2, x)[0]),
+        euclidean_gradient=wrap(lambda x: -log_quotient(A, B, 2, x)[1]),
+    )
+    peer = pymanopt.optimizers.ConjugateGradient("PolakRibiere", verbosity=0)
+    assert_maximum(
+        A, B, 3, 2, -min(peer.run(problem, initial_point=x).cost for x in starts)
+    )
 
 
 @pytest.mark.parametrize("alpha", [1e-6, 1, 1e6])

@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 import manifoldkit as mk
-from benchmarks.quotient_problems import gaussian, hermitian, paper_family
-from benchmarks.quotient_stress import draw, violations
-from manifoldkit.operators import banded_copy
+from manifoldkit._support.operators import banded_copy
+from tests.support.quotient_stress import draw, violations
+from tests.support.quotients import gaussian, hermitian, paper_family
 
 
 @pytest.mark.parametrize(

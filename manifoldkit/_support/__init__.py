@@ -1,0 +1,1 @@
+"""What the parts share and users do not see: validation, linear algebra, batching."""

@@ -1,0 +1,145 @@
+"""Batched factorisations in which a failed member gives NaN and spoils no other."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from manifoldkit._support.isolation import isolate
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    adjoint,
+    all_true,
+    any_true,
+    constant,
+    convert_like,
+    matmul,
+    namespace,
+    put,
+    real_inner,
+    tree_map,
+)
+
+# The kernels behind numpy.linalg give a failed member NaN and go on, where their
+# wrappers raise. They are not public, so without them NumPy is treated like the others.
+_KERNELS = getattr(np.linalg, "_umath_linalg", None)
+
+
+def isolated(factorise: Callable[[Array], Tree], matrices: Array) -> Tree:
+    """Return `factorise(matrices)`, with NaN for each matrix on which it fails.
+
+    Array libraries raise for the whole batch, so the batch is halved until the members
+    to blame are alone. `factorise` must succeed on an identity matrix.
+    """
+    xp, (*batch, rows, columns) = namespace(matrices), matrices.shape
+
+    def blank(member: Array) -> Tree:
+        identity = xp.eye(rows, columns, dtype=member.dtype, device=member.device)
+        return tree_map(lambda x: x * xp.nan, factorise(identity[None, ...]))
+
+    flat = xp.reshape(matrices, (math.prod(batch), rows, columns))
+    factors = isolate(factorise, blank, flat)
+    return tree_map(lambda x: xp.reshape(x, (*batch, *x.shape[1:])), factors)
+
+
+@np.errstate(all="ignore")
+def _factorise(name: str, kernel_name: str, matrices: Array) -> Tree:
+    kernel = getattr(_KERNELS, kernel_name, None)
+    if kernel is None or type(matrices) is not np.ndarray:
+        function = getattr(namespace(matrices).linalg, name)
+        return isolated(lambda m: _plain(function(m)), matrices)
+    if matrices.dtype.char in "dD":
+        return kernel(matrices)
+    # Like numpy.linalg, work in double precision.
+    wide = matrices.astype(np.result_type(matrices, float))
+    return convert_like(kernel(wide), matrices)
+
+
+def _plain(factors: Tree) -> Tree:
+    return tuple(factors) if isinstance(factors, tuple) else factors
+
+
+def cholesky(matrices: Array) -> Array:
+    """Return lower triangular L with LLᴴ = M, or NaN unless M is positive definite."""
+    return _factorise("cholesky", "cholesky_lo", matrices)
+
+
+def inverse(matrices: Array) -> Array:
+    """Return each inverse, or NaN where the matrix is singular."""
+    return _factorise("inv", "inv", matrices)
+
+
+def eigh(matrices: Array) -> tuple[Array, Array]:
+    """Return the ascending eigenvalues and the eigenvectors of Hermitian matrices."""
+    return _factorise("eigh", "eigh_lo", matrices)
+
+
+def eigvalsh(matrices: Array) -> Array:
+    """Return the ascending eigenvalues of Hermitian matrices."""
+    return _factorise("eigvalsh", "eigvalsh_lo", matrices)
+
+
+def diagonal(matrices: Array) -> Array:
+    """Return the real part of each diagonal."""
+    if type(matrices) is np.ndarray:
+        return matrices.diagonal(0, -2, -1).real
+    xp = namespace(matrices)
+    return xp.real(xp.linalg.diagonal(matrices))
+
+
+def log_determinant(matrices: Array) -> Array:
+    """Return ln det M, or NaN unless M is positive definite."""
+    xp = namespace(matrices)
+    logs = xp.log(diagonal(cholesky(matrices)))
+    # A product sums short rows several times faster than `sum` does.
+    return logs @ constant((2.0,) * logs.shape[-1], logs)
+
+
+def hermitian_part(matrices: Array) -> Array:
+    """Return (M + Mᴴ)/2."""
+    return (matrices + adjoint(matrices)) * 0.5
+
+
+def orthonormal_basis(matrices: Array, skewed: Array | None = None) -> Array:
+    """Return Q of QR, with R's diagonal non-negative.
+
+    Cholesky's way is the quicker, on a GPU by far, but it loses digits on `skewed`
+    columns, which get Householder's. By default they are found from their Gram matrix.
+    """
+    xp, q = namespace(matrices), None
+    if skewed is None or not all_true(skewed):
+        gram = matmul(adjoint(matrices), matrices)
+        unmixing = adjoint(inverse(cholesky(gram)))
+        with np.errstate(all="ignore"):
+            q = matmul(matrices, unmixing)
+        if skewed is None:
+            condition = real_inner(unmixing, diagonal(gram)[..., None] * unmixing)
+            skewed = ~(condition < 50 * gram.shape[-1])
+        if not any_true(skewed):
+            return q
+    everywhere = all_true(skewed)
+    reflected, r = xp.linalg.qr(matrices if everywhere else matrices[skewed])
+    reflected = xp.where(diagonal(r)[..., None, :] < 0, -reflected, reflected)
+    return reflected if everywhere else put(q, skewed, reflected, owned=True)
+
+
+def identity_like(matrices: Array) -> Array:
+    """Return one identity matrix with as many columns as `matrices`. Never change it."""
+    size = matrices.shape[-1]
+    make = _small_identity if size <= 64 else _identity
+    return make(namespace(matrices), size, matrices.dtype, matrices.device)
+
+
+def _identity(xp: Any, size: int, dtype: Any, device: Any) -> Array:
+    return xp.eye(size, dtype=dtype, device=device)
+
+
+_small_identity = lru_cache(maxsize=64)(_identity)
+
+
+def inverse_and_log_determinant(matrices: Array) -> tuple[Array, Array]:
+    """Return M⁻¹ and ln det M; the latter is NaN unless M is positive definite."""
+    return inverse(matrices), log_determinant(matrices)

@@ -1,0 +1,41 @@
+"""The mean of points on a hypersphere."""
+
+from typing import Any
+
+from manifoldkit._support import validators
+from manifoldkit.applications.averaging.karcher_variance import KarcherVariance
+from manifoldkit.arrays import is_complex
+from manifoldkit.manifolds.hypersphere import (
+    ComplexHypersphere,
+    Hypersphere,
+    RealHypersphere,
+)
+from manifoldkit.result import Result
+from manifoldkit.solver.solving import minimize
+
+
+def karcher_mean(
+    points: Any, weights: Any = None, sphere: Hypersphere | None = None, **options: Any
+) -> Result:
+    """Find the point of a hypersphere with the least Σ wᵢ d(x, pᵢ)².
+
+    Args:
+        points: Real or complex, `(..., m, *sphere.shape)`. Only directions count.
+        weights: Numbers of at least 0, `(..., m)`; equal by default. A point of weight
+            0 is ignored even if it is NaN.
+        sphere: By default the unit sphere of vectors. Give one to average matrices, or
+            for another radius.
+        **options: Those of `minimize`.
+
+    Returns:
+        A result whose `x` is the mean, and whose `value` is the weighted mean of the
+        squared distances to it.
+    """
+    if sphere is not None:
+        validators.check_part("sphere", sphere, Hypersphere)
+    matrices = sphere is not None and sphere.p is not None
+    criterion = KarcherVariance(points, weights, matrices)
+    if sphere is None:
+        kind = ComplexHypersphere if is_complex(criterion.centre) else RealHypersphere
+        sphere = kind(criterion.shape[0])
+    return minimize(criterion, sphere, **options)

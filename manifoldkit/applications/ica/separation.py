@@ -1,0 +1,90 @@
+"""Independent component analysis in one call."""
+
+import math
+from typing import Any
+
+import attrs
+
+from manifoldkit._support import validators
+from manifoldkit.applications.ica import contrasts
+from manifoldkit.applications.ica.non_gaussianity import NonGaussianity
+from manifoldkit.arrays import Array, adjoint, convert_like, is_complex
+from manifoldkit.manifolds import ComplexStiefel, Stiefel
+from manifoldkit.result import Result
+from manifoldkit.solver.solving import maximize
+from manifoldkit.solver.stopping import GradientTolerance
+from manifoldkit.steppers import LBFGS, RetractionStepper
+
+# The preconditioner is nearly the inverse Hessian, and old steps would mislead.
+_STEPPER = RetractionStepper(LBFGS(memory=1))
+
+
+@attrs.frozen(eq=False)
+class Separation:
+    """Independent components, in no special order. A failed problem holds NaN.
+
+    Attributes:
+        sources: The components `(..., T, p)`, uncorrelated and of unit variance.
+        unmixing: U `(..., p, channels)`, with sources = (samples − mean) Uᵀ.
+        mixing: M `(..., channels, p)`, with samples ≈ sources Mᵀ + mean.
+        mean: The channels' means.
+        result: The solver's result, with `converged` and `status`.
+    """
+
+    sources: Array
+    unmixing: Array
+    mixing: Array
+    mean: Array
+    result: Result
+
+    @property
+    def kurtosis(self) -> Array:
+        """Each source's excess kurtosis: above 0 if it is super-, below if sub-Gaussian."""
+        return contrasts.kurtosis(self.sources.mT).value
+
+
+def independent_components(
+    samples: Any, p: int | None = None, *, contrast: str | None = None, **options: Any
+) -> Separation:
+    """Unmix linear mixtures of independent sources, sub- and super-Gaussian alike.
+
+    Args:
+        samples: Real or complex recordings, of shape `(..., T, channels)`.
+        p: How many sources to draw out. By default one for each channel, less any
+            channels that are constant or depend on others.
+        contrast: As in `NonGaussianity`.
+        **options: Those of `maximize`. Unless `stopping` is given, the search ends at a
+            tenth of the sampling error, for which single precision is ample.
+
+    Raises:
+        ValueError: The samples are too few, constant or not finite, or their covariance
+            has a rank below `p`. In a batch, such a problem gets a status instead.
+    """
+    criterion = NonGaussianity(samples, contrast)
+    n, count = criterion.white.shape[-2:]
+    p = n if p is None else p
+    validators.check_count("p", p)
+    if p > n:
+        raise ValueError(
+            f"p must be at most {n}, the rank of the samples' covariance, not {p}"
+        )
+    frames = (ComplexStiefel if is_complex(criterion.white) else Stiefel)(n, p)
+    searched = criterion
+    options.setdefault("stepper", _STEPPER)
+    if options.get("stopping") is None:
+        # Only turns among the p outputs are probed for saddles, so fewer go further.
+        tolerance = min(0.1 * math.sqrt(n / count), 2e-3) * (1 if p == n else 0.01)
+        options["stopping"] = GradientTolerance(tolerance)
+        searched = criterion.in_single_precision()
+    result = maximize(searched, frames, **options)
+    x = convert_like(result.x, criterion.white)
+    if x.dtype != result.x.dtype:
+        # One Newton step restores the orthonormality that single precision lacks.
+        x = 1.5 * x - 0.5 * x @ (adjoint(x) @ x)
+    return Separation(
+        sources=criterion.sources(x),
+        unmixing=criterion.unmixing(x),
+        mixing=criterion.mixing(x),
+        mean=criterion.mean,
+        result=result,
+    )

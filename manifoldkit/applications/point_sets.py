@@ -1,0 +1,83 @@
+"""Weighted sets of points: reading them, and sums over them."""
+
+import math
+from typing import Any
+
+from manifoldkit._support.batching import common_batch
+from manifoldkit.arrays import (
+    Array,
+    Shape,
+    all_true,
+    as_floating,
+    convert_like,
+    filled,
+    finite,
+    is_complex,
+    namespace,
+    real_inner,
+    scale,
+    select,
+)
+
+
+def squared_norms(vectors: Array) -> Array:
+    """Return the squared length of each vector."""
+    xp, n = namespace(vectors), vectors.shape[-1]
+    if n > 8 or is_complex(vectors):
+        return real_inner(vectors, vectors, 1)
+    # Three times as fast as a dot product for each short vector.
+    return (vectors * vectors) @ xp.ones(n, dtype=vectors.dtype, device=vectors.device)
+
+
+def in_range(points: Array) -> tuple[Array, Array]:
+    """Return the vectors, scaled if their squared lengths need it, and those."""
+    xp, squares = namespace(points), squared_norms(points)
+    least = float(xp.finfo(squares.dtype).smallest_normal) ** 0.5
+    if all_true((squares > least) & (squares < 1 / least)):
+        return points, squares
+    points = points / xp.max(xp.abs(points), axis=-1, keepdims=True)
+    return points, squared_norms(points)
+
+
+def combine(weights: Array, vectors: Array) -> Array:
+    """Return Σ wᵢvᵢ for weights `(..., m)` and vectors `(..., m, n)`."""
+    if weights.dtype != vectors.dtype:
+        weights = namespace(weights).astype(weights, vectors.dtype)
+    return (weights[..., None, :] @ vectors)[..., 0, :]
+
+
+def flat_points(points: Any, ndim: int) -> tuple[Array, Shape]:
+    """Return the points as vectors `(..., m, size)`, and the shape of each."""
+    points = as_floating(points, "points")
+    if points.ndim <= ndim or 0 in points.shape[-ndim - 1 :]:
+        raise ValueError(
+            f"points must have the shape (..., m, {'n, p' if ndim == 2 else 'n'}), "
+            f"with at least one point, not {tuple(points.shape)}"
+        )
+    shape = tuple(points.shape[-ndim:])
+    flat = (*points.shape[:-ndim], math.prod(shape))
+    return namespace(points).reshape(points, flat), shape
+
+
+def shares(weights: Any, model: Array) -> Array:
+    """Return weights that add up to 1, or NaN for the unusable sets of a batch.
+
+    `model` holds one real number for each point.
+    """
+    weights = as_floating(weights, "weights")
+    if is_complex(weights):
+        raise TypeError("weights must be real")
+    if weights.shape[-1:] != model.shape[-1:]:
+        raise ValueError(
+            f"weights has the shape {tuple(weights.shape)}, but there must be one for "
+            f"each of the {model.shape[-1]} points"
+        )
+    shapes = [tuple(model.shape[:-1]), tuple(weights.shape[:-1])]
+    batch = common_batch(shapes, "the points and the weights")
+    weights = convert_like(weights, model)
+    xp = namespace(weights)
+    total = xp.sum(weights, axis=-1)
+    usable = (xp.min(weights, axis=-1) >= 0) & (total > 0) & finite(total)
+    if not (batch or all_true(usable)):
+        raise ValueError("weights must be finite, at least 0, and not all 0")
+    return scale(select(usable, 1 / total, filled(total, math.nan)), weights)

@@ -1,0 +1,138 @@
+"""Starts for the dense quotient, in A's eigenbasis.
+
+Further starts go to the problems whose first maximum may be a local one. Their
+thresholds were set on measured channels and on nearly commuting pairs: they let through
+nearly every miss there, and few of the problems that have a single maximum.
+"""
+
+from manifoldkit._support.linalg import diagonal, eigh, inverse, orthonormal_basis
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    adjoint,
+    any_true,
+    matmul,
+    namespace,
+    rows_where,
+    take,
+    tree_map,
+)
+from manifoldkit.criteria.quotient.spectra import Spectra, pencil
+
+SWAPS = 5
+
+
+def sharpened(a: Array, b: Array, beta: float, x: Array) -> Array:
+    """Improve orthonormal columns by three steps of inverse iteration.
+
+    They solve βBx(xᴴBx)⁻¹ = Ax(xᴴAx)⁻¹ + (β − 1)x for the x on the right. That damps
+    the parts along A's large eigenvalues, at a fraction of a solver step's cost.
+    """
+    xp = namespace(x)
+    x, a = _iterate(a, b, beta, x), xp.real(a)
+    for _ in range(2):
+        # The columns stay nearly orthogonal, so the diagonals stand for the Gram matrices.
+        power = xp.real(x * xp.conj(x))
+        w, norms = matmul(a.mT, power), xp.sum(power, axis=-2, keepdims=True)
+        # Going half as far again makes up for the iteration's caution.
+        x = 1.5 * beta / (a / w + (beta - 1) / norms) * _pull(b, x) - 0.5 * x
+    return orthonormal_basis(x)
+
+
+def iterated(a: Array, b: Array, beta: float, x: Array) -> Array:
+    """Take one step of that iteration, with none of its short cuts."""
+    return orthonormal_basis(_iterate(a, b, beta, x))
+
+
+def _iterate(a: Array, b: Array, beta: float, x: Array) -> Array:
+    w, turn = eigh(matmul(adjoint(x), a * x))
+    factors = beta / (namespace(x).real(a) / w[..., None, :] + (beta - 1))
+    return factors * _pull(b, matmul(x, turn))
+
+
+def _pull(b: Array, x: Array) -> Array:
+    bx = matmul(b, x)
+    return matmul(bx, inverse(matmul(adjoint(x), bx)))
+
+
+def tilted(
+    spectra: Spectra, beta: float, x: Array, slack: Array
+) -> tuple[Array, Array] | None:
+    """Return rows and the starts Bx, where the bound leaves much room.
+
+    The first start favours A's small eigenvalues, and this one B's large ones.
+    """
+    doubtful = slack > 1.1 * min(beta - 1, 1.4) ** 1.2
+    if not any_true(doubtful):
+        return None
+    rows, (b, x) = _rows(doubtful, (spectra.b, x))
+    return rows, b @ x
+
+
+def reranked(
+    spectra: Spectra, beta: float, p: int, slack: Array
+) -> tuple[Array, Array] | None:
+    """Return rows and other choices of p directions, where their ranking is unsure.
+
+    A direction v is ranked by β ln λ, which overstates its own ln F by a *defect*. A
+    large defect marks a v that straddles two separate maxima.
+    """
+    xp, ratios = namespace(slack), spectra.ratios
+    if p == ratios.shape[-1]:
+        return None
+    cheapest = beta * xp.log(ratios[..., p - 1] / abs(ratios[..., p]))
+    close = cheapest < 1.5 * slack
+    if not any_true(close):
+        return None
+    power = abs(spectra.directions[..., : p + 1]) ** 2
+    defects = xp.log(xp.sum(spectra.a[..., None] * power, axis=-2))
+    defects = defects + (beta - 1) * xp.log(xp.sum(power, axis=-2))
+    worst = xp.max(defects, axis=-1)
+    usual = 0.65 * (ratios.shape[-1] / 8) ** 0.3
+    doubtful = close & (worst > usual) & (cheapest < 0.65 * worst)
+    doubtful = doubtful & (xp.sum(defects[..., :p], axis=-1) > 2.1 * slack)
+    if not any_true(doubtful):
+        return None
+    rows, spectra = _rows(doubtful, spectra)
+    starts = [
+        *_swaps(spectra, p),
+        pencil(spectra.a, spectra.b, 1.0)[1][..., :p],
+        _best_axes(spectra, beta, p),
+    ]
+    return xp.concat([rows] * len(starts)), xp.concat(starts)
+
+
+def _rows(mask: Array, tree: Tree) -> tuple[Array, Tree]:
+    if mask.ndim == 0:
+        mask, tree = tree_map(lambda x: x[None, ...], (mask, tree))
+    rows = rows_where(mask)
+    return rows, take(tree, rows)
+
+
+def _swaps(spectra: Spectra, p: int) -> list[Array]:
+    """Replace one of the first p directions by a later one, at the least loss of λ."""
+    xp, ratios = namespace(spectra.a), spectra.ratios
+    count, n = ratios.shape
+    kept_share = xp.reshape(ratios[:, None, p:] / ratios[:, :p, None], (count, -1))
+    order = xp.argsort(-kept_share, axis=-1)
+    first = xp.arange(p, device=order.device)
+    starts = []
+    for rank in range(min(SWAPS, order.shape[-1])):
+        pair = order[:, rank : rank + 1]
+        columns = xp.where(first == pair // (n - p), p + pair % (n - p), first)
+        starts.append(spectra.directions @ _axes(columns, spectra.b))
+    return starts
+
+
+def _best_axes(spectra: Spectra, beta: float, p: int) -> Array:
+    """Return the p eigenvectors of A that would be best if B commuted with it."""
+    xp = namespace(spectra.a)
+    scores = diagonal(spectra.b) / spectra.a ** (1 / beta)
+    return _axes(xp.argsort(-scores, axis=-1)[:, :p], spectra.b)
+
+
+def _axes(columns: Array, model: Array) -> Array:
+    """Return those columns of an identity matrix shaped and typed like `model`."""
+    xp = namespace(model)
+    rows = xp.arange(model.shape[-1], device=model.device)
+    return xp.astype(rows[:, None] == columns[:, None, :], model.dtype)

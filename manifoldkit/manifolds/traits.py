@@ -1,0 +1,60 @@
+"""The short cuts that a manifold allows, less any that would bypass a user's methods."""
+
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import TypeAlias
+
+from manifoldkit._support.overrides import overridden
+from manifoldkit.arrays import Array, stretch
+from manifoldkit.manifolds.manifold import Manifold, Traits
+
+Curve: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
+
+# A subclass that overrides only these has the geometry that it inherits.
+_NOT_GEOMETRY = {"shape", "is_complex", "dimension", "random_point"}
+
+
+@cache
+def _changed(kind: type) -> frozenset[str]:
+    return overridden(kind) - _NOT_GEOMETRY
+
+
+def traits_of(manifold: Manifold) -> Traits:
+    """Return the traits that a manifold declares, as far as its overrides leave them."""
+    traits, changed = manifold._traits, _changed(type(manifold))
+    if not changed:
+        return traits
+    if changed & {"inner", "norm", "transport"}:
+        return Traits()
+    circles = traits.great_circles and "geodesic" not in changed
+    return traits._replace(great_circles=circles, rotation_invariant=False, flat=False)
+
+
+def shared_traits(factors: Iterable[Manifold]) -> Traits:
+    """Return the traits of a product of manifolds."""
+    embedded, plain_tangents, flat, *_ = zip(*map(traits_of, factors), strict=True)
+    return Traits(all(embedded), all(plain_tangents), all(flat))
+
+
+def working_form(manifold: Manifold) -> Manifold:
+    """Return the same geometry with tangents in the coordinates quickest to use."""
+    return manifold if _changed(type(manifold)) else manifold._working_form()
+
+
+def retraction_curve(manifold: Manifold) -> Curve:
+    """Return the function from x, v, t to retract(x, tv) and its velocity in t."""
+    if _changed(type(manifold)):
+        return partial(_transported_curve, manifold)
+    return manifold._retraction_curve
+
+
+def _transported_curve(
+    manifold: Manifold, x: Array, v: Array, t: Array
+) -> tuple[Array, Array]:
+    y = manifold.retract(x, stretch(t, v))
+    return y, manifold.transport(x, y, v)
+
+
+def embed(manifold: Manifold, x: Array, v: Array) -> Array:
+    """Return the ambient velocity that the tangent `v` stands for."""
+    return manifold._embed(x, v)

@@ -1,0 +1,151 @@
+"""An honest attempt to find a better point, with second-order steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manifoldkit.arrays import (
+    Array,
+    any_true,
+    convert_like,
+    filled,
+    finite,
+    is_complex,
+    larger,
+    select,
+    smaller,
+    tree_map,
+)
+from manifoldkit.manifolds.manifold import gaussian
+from manifoldkit.manifolds.points import count_entries, dimension_of
+from manifoldkit.problem import Point, Problem, follow, stated_rounding
+from manifoldkit.solver.models import DenseModel, KrylovModel
+
+# Up to this dimension the whole Hessian is measured, if its rows fit in memory.
+DENSE_DIMENSION, DENSE_ENTRIES = 300, 1_000_000
+# The shares of its size by which a point is moved where the model shows no curvature.
+LADDER = 1.0, 0.99, 0.9, 0.5, 0.1, 1e-2, 1e-3
+
+
+class Attempt(NamedTuple):
+    """The point that was found, or else the old one.
+
+    Attributes:
+        improved: It is better.
+        settled: None was found, and the model agrees that there is none.
+        radius: How far the next attempt should trust its model.
+    """
+
+    point: Point
+    improved: Array
+    settled: Array
+    radius: Array
+
+
+def attempt(
+    problem: Problem, point: Point, start: Array, radius: Array, tolerance: float
+) -> Attempt:
+    """Try to do better than `point`, at which a run from `start` has arrived."""
+    manifold, dimension = problem.manifold, dimension_of(problem.manifold)
+    if dimension == 0:
+        return Attempt(point, radius < 0, radius > 0, radius)
+    length = manifold.length_scale(point.x)
+    shrunk = (length > 0) & (length <= tolerance**0.5 * problem.length)
+    problem = problem._replace(length=select(length > 0, length, problem.length))
+    noise = _measured_noise(problem, point)
+    dense = dimension <= min(
+        DENSE_DIMENSION, DENSE_ENTRIES / count_entries(manifold.shape)
+    )
+    model = (DenseModel if dense else KrylovModel)(problem, point, noise)
+
+    negligible = 16 * noise + tolerance**1.3 * abs(point.value)
+    _, share, promise = model.step(filled(radius, 1))
+    level = promise <= negligible
+    trying = ~(level & (share <= 10 * tolerance))
+    best, improved, radius = _descend(model, trying, radius, tolerance)
+    if any_true(shrunk) and problem.traits.flat:
+        # Relative gains go on for ever on the way to an optimum at the origin.
+        origin = problem.evaluate(0 * point.x)
+        arrived = shrunk & (origin.value <= best.value) & finite(origin.gradient_norm)
+        best, improved = select(arrived, origin, best), improved | arrived
+    settled = level & ~improved
+    if any_true(settled):
+        for v, unsure in model.unsure_directions(negligible, settled):
+            for share in (sign * rung for rung in LADDER for sign in (1, -1)):
+                end, _ = follow(problem, point, v, filled(radius, share))
+                lower = unsure & _sound(end) & (end.value < best.value - 16 * noise)
+                best, improved = select(lower, end, best), improved | lower
+            settled = settled & ~_ran_off(problem, point, start, v, unsure)
+    return Attempt(best, improved, settled & ~improved, radius)
+
+
+def _descend(
+    model: DenseModel | KrylovModel, trying: Array, radius: Array, tolerance: float
+) -> tuple[Point, Array, Array]:
+    """Take the model's step, within a radius that shrinks until the step is borne out."""
+    problem, point, noise = model.problem, model.point, model.noise
+    best, improved = point, filled(trying, False)
+    while any_true(trying):
+        v, share, promise = model.step(radius)
+        end, _ = follow(problem, point, v, filled(radius, 1))
+        gain = point.value - end.value
+        better = (gain > 2 * noise) & (gain > 1e-3 * promise)
+        if any_true(hidden := trying & ~better & (abs(gain) <= 16 * noise)):
+            # Where the gain drowns in rounding, a much flatter slope is the proof.
+            far = problem.manifold.norm(point.x, v) > 10 * tolerance * problem.length
+            better = better | (hidden & far & model.much_flatter(end))
+        better = better & trying & _sound(end)
+        if any_true(longer := better & (gain > 1.1 * promise) & (promise > 16 * noise)):
+            end = _extended(problem, point, v, end, longer)
+        best, improved = select(better, end, best), improved | better
+        kept = select(gain > 0.25 * promise, radius, smaller(share, radius) / 2)
+        kept = select(gain > 0.75 * promise, larger(3 * share, radius), kept)
+        kept = select(promise > 16 * noise, kept, radius)
+        radius = select(
+            better, kept, select(trying, smaller(share, radius) / 4, radius)
+        )
+        trying = trying & ~better & (promise > 2 * noise) & (radius > problem.epsilon)
+    return (
+        best,
+        improved,
+        select(improved, smaller(radius, filled(radius, 3)), filled(radius, 0.5)),
+    )
+
+
+def _extended(
+    problem: Problem, point: Point, v: Array, end: Point, going: Array
+) -> Point:
+    """Go further along a step that gained more than promised, while that pays."""
+    for t in (2, 4, 16, 256, 65536):
+        further, _ = follow(problem, point, v, filled(point.value, t))
+        gained, more = point.value - end.value, end.value - further.value
+        going = going & _sound(further) & (more > 0.1 * gained)
+        if not any_true(going):
+            break
+        end = select(going, further, end)
+    return end
+
+
+def _sound(point: Point) -> Array:
+    return finite(point.value + point.gradient_norm)
+
+
+def _ran_off(
+    problem: Problem, point: Point, start: Array, v: Array, flat: Array
+) -> Array:
+    return filled(flat, False)
+
+
+def _measured_noise(problem: Problem, point: Point) -> Array:
+    """Return the rounding in the value, by moving each entry by its own last digits."""
+    rng, noise = np.random.default_rng(0), 2 * problem.epsilon * abs(point.value)
+    ndim = noise.ndim
+
+    def jiggled(x: Array) -> Array:
+        digits = 4 * problem.epsilon * gaussian(rng, x.shape[ndim:], is_complex(x))
+        return x + abs(x) * convert_like(digits, x)
+
+    for _ in range(3):
+        change = abs(problem.evaluate(tree_map(jiggled, point.x)).value - point.value)
+        noise = larger(change, noise)
+    return noise + stated_rounding(problem, point) if problem.hooks.rounding else noise

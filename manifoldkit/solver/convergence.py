@@ -1,0 +1,226 @@
+"""What "converged" means: no point nearby is better.
+
+A small gradient only nominates a point, since it cannot see a slope behind a stiffer
+direction. Where there is any doubt, the judge tries to do better with second-order
+steps, and the point has converged once such an attempt fails. The same steps take over
+from a stepper that stalls or crawls.
+"""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple, Self
+
+from manifoldkit.arrays import (
+    Array,
+    all_true,
+    ambient_norm,
+    any_true,
+    filled,
+    larger,
+    namespace,
+    put,
+    rows_where,
+    select,
+    smaller,
+    take,
+)
+from manifoldkit.manifolds.points import dimension_of
+from manifoldkit.problem import Point, Problem, problems_at
+from manifoldkit.result import Status
+from manifoldkit.solver import doubt
+from manifoldkit.solver.scales import stated_scale
+from manifoldkit.solver.stopping import GradientTolerance, StoppingRule
+from manifoldkit.steppers.stepper import Stepper
+
+# Quasi-Newton steps end a well-conditioned problem within these, plus two a dimension.
+USUAL_STEPS = 40
+
+
+class Verdict(NamedTuple):
+    """The judge's findings on each problem; None where there are none on any.
+
+    Attributes:
+        converged: No point nearby is better.
+        ended: The status code of a problem that cannot go on, else 0.
+        improved: An attempt has succeeded, and stands for the next step.
+        better: The points that the attempts found, and the current ones for the rest.
+    """
+
+    converged: Array
+    ended: Array | None = None
+    improved: Array | None = None
+    better: Point | None = None
+
+
+class Judge(NamedTuple):
+    """What is kept about each problem from one iteration to the next.
+
+    Attributes:
+        tolerance: The relative tolerance; 0 if the rule has only an absolute one.
+        finishes: Attempts may take over from the stepper.
+        chosen: The starts are neither random nor the criterion's own.
+        start: The starts.
+        faults: The status code of each problem that must not run, else 0.
+        due: The iteration from which attempts replace the stepper's steps.
+        radius: How far the next attempt trusts its model, relative to the point.
+        mark: The value and the gradient norm when the iterations last doubled.
+    """
+
+    tolerance: float
+    finishes: bool
+    chosen: bool
+    start: Array
+    faults: Array
+    due: Array
+    radius: Array
+    mark: tuple[Array, Array]
+
+    @classmethod
+    def at_start(
+        cls,
+        problem: Problem,
+        point: Point,
+        stepper: Stepper,
+        stopping: StoppingRule,
+        chosen: bool,
+        faults: Array,
+    ) -> Self:
+        """Return the judge of a run that begins at `point`."""
+        usual = max(1e-7, 100 * problem.epsilon)
+        tolerances = [
+            usual if rule.relative is None else rule.relative
+            for rule in stopping.rules()
+            if isinstance(rule, GradientTolerance) and rule.absolute is None
+        ]
+        finishes, value = stepper.finish, point.value
+        crawl = (
+            USUAL_STEPS + 2 * dimension_of(problem.manifold) if finishes else math.inf
+        )
+        settings = min(tolerances, default=0.0), finishes, chosen, point.x, faults
+        mark = value, point.gradient_norm
+        return cls(*settings, filled(value, crawl), filled(value, 0.5), mark)
+
+    def examine(
+        self,
+        problem: Problem,
+        point: Point,
+        previous: tuple[Array, Array] | None,
+        stalled: Array,
+        iteration: int,
+    ) -> tuple[Self, Verdict]:
+        """Judge the points; `previous` holds their x and value one step earlier."""
+        stated = stated_scale(problem, point)
+        scale = problem.gradient_scale if stated is None else stated
+        small = point.gradient_norm < self.tolerance * scale
+        if problem.hooks.rounding:
+            small = small | doubt.gain_is_rounding(problem, point, ~small)
+        if stated is None:
+            small = small | (point.gradient_norm == 0)
+        judge, ended = self, None
+        if iteration == 0 and any_true(self.faults != 0):
+            ended, small = self.faults, small & (self.faults == 0)
+        elif iteration >= 16 and iteration.bit_count() == 1:
+            stalled = stalled | self._idle(problem, point)
+            judge = self._replace(mark=(point.value, point.gradient_norm))
+        converged = small
+        if any_true(small) and (stated is None or self.chosen):
+            judge, converged = judge._confirm(
+                problem, point, previous, small, stated is not None, iteration
+            )
+        asked = (stalled | (judge.due <= iteration)) & ~converged
+        watched = iteration and (iteration % 8 == 0 or any_true(asked))
+        if watched and any_true(runaway := self._unbounded(problem, point)):
+            ended = _code(runaway, Status.UNBOUNDED, filled(self.faults, 0))
+            converged, asked = converged & ~runaway, asked & ~runaway
+        if not any_true(asked):
+            return judge, Verdict(converged, ended)
+
+        found = _attempt_where(asked, problem, point, judge)
+        improved = found.improved
+        if not self.finishes:
+            # Such a stepper is helped only to what it would have claimed itself.
+            nearly = point.gradient_norm < self.tolerance**0.5 * scale
+            improved = improved & (nearly | (judge.due < math.inf))
+        if self.tolerance:
+            converged = converged | found.settled
+        ended = filled(self.faults, 0) if ended is None else ended
+        ended = _code(asked & ~improved, Status.STALLED, ended)
+        due = select(improved, filled(judge.due, 0), judge.due)
+        judge = judge._replace(due=due, radius=found.radius)
+        if not any_true(improved):
+            return judge, Verdict(converged, ended)
+        return judge, Verdict(converged, ended, improved, found.point)
+
+    def _confirm(
+        self,
+        problem: Problem,
+        point: Point,
+        previous: tuple[Array, Array] | None,
+        small: Array,
+        vouched: bool,
+        iteration: int,
+    ) -> tuple[Self, Array]:
+        """Tell which small gradients are beyond doubt, and set a date for the others."""
+        now, later = filled(self.due, iteration), filled(self.due, 2 * iteration + 3)
+        if previous is None:
+            sure, hopeful = filled(small, False), filled(small, False)
+        elif vouched:
+            sure, hopeful = small, filled(small, False)
+        else:
+            sure, hopeful = doubt.assess(
+                problem,
+                point,
+                previous,
+                self.start,
+                small & (self.due > 0),
+                self.tolerance,
+            )
+        if self.chosen and any_true(sure):
+            sure = sure & ~doubt.keeps_symmetry(problem, self.start, point)
+        if all_true(sure):
+            return self, sure
+        due = select(
+            small & ~sure, smaller(select(hopeful, later, now), self.due), self.due
+        )
+        return self._replace(due=due), sure
+
+    def _idle(self, problem: Problem, point: Point) -> Array:
+        """Tell where half of all the steps have only wandered in rounding."""
+        value, norm = self.mark
+        level = abs(point.value - value) <= problem.noise(point)
+        return level & (point.gradient_norm > 0.9 * norm) & (self.due > 0)
+
+    def _unbounded(self, problem: Problem, point: Point) -> Array:
+        """Tell where falling values have led beyond any change of units."""
+        ndim, value = point.value.ndim, point.value
+        beyond = _beyond_units(namespace(value), value.dtype)
+        size = larger(ambient_norm(self.start, ndim), filled(value, 1))
+        reach = problem.gradient_scale * problem.length
+        far = ambient_norm(point.x, ndim) / beyond > size
+        deep = (self.mark[0] - value) / beyond / beyond > larger(
+            reach, abs(self.mark[0])
+        )
+        return (far & (value < self.mark[0])) | deep
+
+
+@cache
+def _beyond_units(xp: Any, dtype: Any) -> float:
+    """Return a factor too large to be a change of units: 9e46, or 3e15 in single."""
+    numbers = xp.finfo(dtype)
+    return min(float(numbers.eps) ** -3, float(numbers.max) ** 0.4)
+
+
+def _code(mask: Array, status: Status, codes: Array) -> Array:
+    return select(mask, filled(codes, int(status)), codes)
+
+
+def _attempt_where(asked: Array, problem: Problem, point: Point, judge: Judge) -> Any:
+    # Most solves make no attempt, and need not import it.
+    from manifoldkit.solver.attempt import Attempt, attempt
+
+    given = point, judge.start, judge.radius
+    if all_true(asked):
+        return attempt(problem, *given, judge.tolerance)
+    rows, nowhere = rows_where(asked), filled(asked, False)
+    found = attempt(problems_at(problem, rows), *take(given, rows), judge.tolerance)
+    return put(Attempt(point, nowhere, nowhere, judge.radius), asked, found)

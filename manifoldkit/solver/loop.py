@@ -1,0 +1,186 @@
+"""The only loop over iterations: judge, record, drop finished problems, step."""
+
+import itertools
+import threading
+from typing import NamedTuple
+
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    all_true,
+    any_true,
+    concatenate,
+    filled,
+    finite,
+    namespace,
+    put,
+    rows_where,
+    scale,
+    select,
+    take,
+)
+from manifoldkit.problem import Point, Problem, problems_at
+from manifoldkit.result import Status
+from manifoldkit.solver.convergence import Judge
+from manifoldkit.solver.options import Callback
+from manifoldkit.solver.outcomes import Outcome, Recorder
+from manifoldkit.solver.progress import Progress
+from manifoldkit.solver.scales import evaluate_start
+from manifoldkit.solver.stopping import StoppingRule
+from manifoldkit.steppers.stepper import Stepper
+
+
+class CancelledError(Exception):
+    """Ends a worker's solve, because another part of the batch has raised."""
+
+
+class Loop(NamedTuple):
+    """A solver's settings, the time at which its solve began, and a way to end it."""
+
+    stepper: Stepper
+    stopping: StoppingRule
+    callbacks: tuple[Callback, ...]
+    history: bool
+    started: float
+    cancelled: threading.Event | None = None
+
+    def run(
+        self,
+        problem: Problem,
+        x: Array,
+        index: Array,
+        faults: Array,
+        chosen: bool = False,
+        rival: Array = None,
+    ) -> Outcome:
+        """Iterate from the points `x`, with one batch axis or none, until all stop.
+
+        Args:
+            problem: The bound problem.
+            x: The starts.
+            index: Each problem's position in the user's batch.
+            faults: The status code of each problem that must not run, else 0.
+            chosen: The starts are neither random nor the criterion's own.
+            rival: The criterion's values to beat. A run that plainly will not ends.
+        """
+        problem, point = evaluate_start(problem, x)
+        sound = (faults != 0) | finite(point.value + point.gradient_norm)
+        faults = select(sound, faults, filled(faults, int(Status.NOT_FINITE)))
+        judge = Judge.at_start(
+            problem, point, self.stepper, self.stopping, chosen, faults
+        )
+        xp, count = namespace(index), index.shape[0] if index.ndim else 1
+        running = xp.arange(count, device=index.device)
+        recorder = Recorder(count) if self.history else None
+        finished, order = [], []
+        # The stepper's memory has a row for each problem that is `stepping`.
+        stepping, stalled = filled(sound, True), filled(sound, False)
+        memory = previous = None
+
+        for iteration in itertools.count():
+            if self.cancelled and self.cancelled.is_set():
+                raise CancelledError
+            judge, verdict = judge.examine(problem, point, previous, stalled, iteration)
+            before = previous and previous[1]
+            progress = Progress(
+                iteration,
+                index,
+                verdict.converged,
+                self.started,
+                problem,
+                point,
+                before,
+            )
+            if recorder:
+                recorder.record(progress, running)
+            for callback in self.callbacks:
+                callback(progress)
+            ruled = self.stopping.holds(progress)
+            done = ruled if verdict.ended is None else ruled | (verdict.ended != 0)
+            if rival is not None and iteration:
+                done = done | _outpaced(progress, rival)
+            improved, better = verdict.improved, verdict.better
+            if some_done := any_true(done):
+                outcome, last = (
+                    self._outcome(progress, ruled, verdict.ended),
+                    all_true(done),
+                )
+                finished.append(outcome if last else outcome.take(rows_where(done)))
+                order.append(running if last else take(running, rows_where(done)))
+                if last:
+                    break
+            if some_done or better is not None:
+                staying = stepping & ~done if better is None else ~(improved | done)
+                if index.ndim:
+                    memory = take(memory, rows_where(staying[stepping]))
+                stepping = staying
+            if some_done:
+                rows = rows_where(~done)
+                problem = problems_at(problem, rows)
+                state = point, better, judge, stepping, index, running, rival
+                point, better, judge, stepping, index, running, rival = take(
+                    state, rows
+                )
+            del progress, verdict  # They hold old points, which may be large.
+            previous = point.x, point.value
+            if better is None:
+                point, memory, stalled = self._step(problem, point, memory)
+            else:
+                point, memory, stalled = self._step_some(
+                    problem, better, memory, stepping
+                )
+
+        outcome = concatenate(finished)
+        if len(finished) > 1:
+            outcome = outcome.take(xp.argsort(concatenate(order)))
+        if recorder:
+            table = recorder.table()
+            outcome = outcome._replace(history=table if index.ndim else table[0])
+        return outcome
+
+    def _step(
+        self, problem: Problem, point: Point, memory: Tree
+    ) -> tuple[Point, Tree, Array]:
+        point, memory, stalled = self.stepper.step(problem, point, memory)
+        if not hasattr(stalled, "ndim"):
+            stalled = filled(point.value < 0, stalled)
+        return point, memory, stalled
+
+    def _step_some(
+        self, problem: Problem, point: Point, memory: Tree, stepping: Array
+    ) -> tuple[Point, Tree, Array]:
+        """Step the problems that the judge has not moved itself."""
+        if not any_true(stepping):
+            return point, None, stepping
+        rows = rows_where(stepping)
+        end, memory, stalled = self._step(
+            problems_at(problem, rows), take(point, rows), memory
+        )
+        return put(point, stepping, end), memory, put(stepping, stepping, stalled)
+
+    def _outcome(self, progress: Progress, ruled: Array, ended: Array) -> Outcome:
+        index, x = progress.index, progress.point.x
+        value, norm = progress.value, progress.gradient_norm
+        status = select(
+            ruled, self.stopping.reason(progress), filled(index, int(Status.STALLED))
+        )
+        if ended is not None:
+            plain = (ended == 0) | (ended == int(Status.STALLED))
+            status = select(plain, status, ended)
+            failed = ~plain & (ended != int(Status.UNBOUNDED))
+            if any_true(failed):
+                blank = select(failed, filled(value, float("nan")), filled(value, 1))
+                x, value, norm = scale(blank, x), blank * value, blank * norm
+        return Outcome(x, value, norm, filled(index, progress.iteration), status)
+
+
+def _outpaced(progress: Progress, rival: Array) -> Array:
+    """Tell which runs would not clearly beat their rival in many steps like the last."""
+    problem, value = progress.problem, progress.point.value
+    rival, margin = (
+        problem.factor * rival,
+        1e-6 * problem.gradient_scale * problem.length,
+    )
+    return (value > rival) & (
+        value - 500 * (progress.previous_value - value) > rival - margin
+    )

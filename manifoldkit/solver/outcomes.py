@@ -1,0 +1,116 @@
+"""Bookkeeping for the finished problems of flat batches."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from manifoldkit.arrays import (
+    Array,
+    concatenate,
+    epsilon,
+    namespace,
+    take,
+    to_numpy,
+    tree_map,
+)
+from manifoldkit.result import Status
+from manifoldkit.solver.progress import Progress
+
+
+class Outcome(NamedTuple):
+    """Finished problems, with one batch axis or none.
+
+    `history` is a NumPy array with the axes problem,
+    iteration and the fields of `History`.
+    """
+
+    x: Array
+    value: Array
+    gradient_norm: Array
+    iterations: Array
+    status: Array
+    history: np.ndarray | None = None
+    upper_bound: Array | None = None
+    evaluations: Array | None = None
+
+    def take(self, rows: Array) -> "Outcome":
+        """Return the problems at `rows`."""
+        history = None if self.history is None else self.history[to_numpy(rows)]
+        return take(self._replace(history=None), rows)._replace(history=history)
+
+    def as_batch(self) -> "Outcome":
+        """Return the outcome with a batch axis, adding one to a single problem."""
+        return self if self.value.ndim else tree_map(lambda x: x[None, ...], self)
+
+    def first(self) -> "Outcome":
+        """Undo `as_batch`."""
+        return tree_map(lambda x: x[0, ...] if x.ndim > 1 else x[0], self)
+
+
+def join(outcomes: list[Outcome]) -> Outcome:
+    """Join flat batches, repeating the last entries of the shorter histories."""
+    histories = [o.history for o in outcomes if o.history is not None]
+    if histories:
+        longest = max(history.shape[1] for history in histories)
+        outcomes = [
+            o._replace(history=h[:, np.minimum(np.arange(longest), h.shape[1] - 1)])
+            for o, h in zip(outcomes, histories, strict=True)
+        ]
+    return concatenate(outcomes)
+
+
+def best_of(outcome: Outcome, owners: np.ndarray, sign: float) -> Outcome:
+    """Keep each owner's run of the least `sign * value`, in the order of the owners.
+
+    Among runs that are equal but for rounding, the first that converged wins.
+    """
+    value = np.nan_to_num(sign * to_numpy(outcome.value), nan=np.inf)
+    noise = 32 * epsilon(outcome.value)
+    lowest = np.full(owners.max() + 1, np.inf)
+    np.minimum.at(lowest, owners, value)
+    beaten = value > (lowest + noise * np.abs(lowest))[owners]
+    order = np.lexsort((to_numpy(outcome.status) != Status.CONVERGED, beaten, owners))
+    winners = order[np.unique(owners[order], return_index=True)[1]]
+    xp = namespace(outcome.value)
+    return outcome.take(xp.asarray(winners, device=outcome.value.device))
+
+
+class Recorder:
+    """Collects the history of one run of the loop, in which problems drop out."""
+
+    def __init__(self, count: int) -> None:
+        self._rows = [np.full((count, 3), np.nan)]
+
+    def record(self, progress: Progress, running: Array) -> None:
+        """Add an iteration, in which the problems at `running` took part."""
+        row, rows = self._rows[-1].copy(), to_numpy(running)
+        row[rows, 0] = to_numpy(progress.value)
+        row[rows, 1] = to_numpy(progress.gradient_norm)
+        row[rows, 2] = progress.seconds
+        self._rows.append(row)
+
+    def table(self) -> np.ndarray:
+        """Return the history in the layout of `Outcome`."""
+        return np.stack(self._rows[1:] or self._rows, axis=1)
+
+
+def gather(outcomes: Iterator[Outcome], parts: list[slice]) -> Outcome:
+    """Join the outcomes of consecutive chunks, holding each point only once."""
+    if len(parts) == 1:
+        return next(outcomes)
+    count, points, rest = parts[-1].stop, None, []
+
+    def allocate(x: Array) -> Array:
+        return namespace(x).empty((count, *x.shape[1:]), dtype=x.dtype, device=x.device)
+
+    for outcome, rows in zip(outcomes, parts, strict=True):
+        points = tree_map(allocate, outcome.x) if points is None else points
+        tree_map(partial(_fill, rows), points, outcome.x)
+        rest.append(outcome._replace(x=None))
+    return join(rest)._replace(x=points)
+
+
+def _fill(rows: slice, whole: Array, part: Array) -> None:
+    whole[rows, ...] = part
