@@ -1,16 +1,23 @@
 """One of each manifold, and a criterion whose minimum is known on all of them."""
 
+import attrs
+import numpy as np
 import pytest
 
 import manifoldkit as mk
-from manifoldkit._support.batching import Datum, replace
+from manifoldkit._support.batching import Datum, nested, replace
 from manifoldkit.arrays import (
     Components,
+    adjoint,
     ambient_norm,
     convert_like,
     namespace,
+    scale,
+    to_numpy,
     tree_map,
 )
+from manifoldkit.criteria.hooks import TunedCriterion
+from manifoldkit.manifolds.manifold import gaussian
 from manifoldkit.manifolds.points import batch_shape
 
 MANIFOLDS = [
@@ -61,6 +68,83 @@ def each(manifolds=MANIFOLDS):
 
 def offering(method):
     """Return the manifolds that have `method`, which is "exp" or "log"."""
+
+    def offers(manifold):
+        x = manifold.random_point(0)
+        try:
+            getattr(manifold, method)(x, x if method == "log" else 0.0 * x)
+        except NotImplementedError:
+            return False
+        return True
+
+    return list(filter(offers, MANIFOLDS))
+
+
+def flat(tree):
+    """Return all the numbers of a point, or of a batch, as one NumPy vector."""
+    if isinstance(tree, tuple):
+        return np.concatenate([flat(part) for part in tree])
+    return to_numpy(tree).ravel()
+
+
+def tangent(manifold, x, seed=99, length=1.0):
+    """Return a random tangent of a given length at each of the NumPy points `x`."""
+    rng = np.random.default_rng(seed)
+    noise = tree_map(lambda a: gaussian(rng, a.shape, np.iscomplexobj(a)), x)
+    v = manifold.project(x, noise)
+    return scale(length / manifold.norm(x, v), v)
+
+
+def violation(manifold, x):
+    """Return the largest error in the equations that define the manifold."""
+    if isinstance(manifold, mk.Product):
+        return max(map(violation, manifold.factors, x))
+    x = to_numpy(x).astype(complex)
+    if isinstance(manifold, mk.Euclidean | mk.ComplexEuclidean):
+        error = 0 * x
+    elif isinstance(manifold, mk.RealHypersphere | mk.ComplexHypersphere):
+        axes = tuple(range(-len(manifold.shape), 0))
+        error = np.sum(abs(x) ** 2, axis=axes) - manifold.alpha
+    elif isinstance(manifold, mk.ComplexCircle):
+        error = abs(x) - 1
+    elif isinstance(manifold, mk.Oblique | mk.ComplexOblique):
+        error = np.linalg.norm(x, axis=-2) - 1
+    elif isinstance(manifold, mk.PositiveDefinite | mk.HermitianPositiveDefinite):
+        error = abs(x - adjoint(x)) + (np.linalg.eigvalsh(x)[..., :1, None] <= 0)
+    else:
+        diagonal = getattr(manifold, "diagonal", None) or np.ones(x.shape[-1])
+        error = abs(adjoint(x) @ x - np.diag(diagonal))
+        if isinstance(manifold, mk.SpecialOrthogonal):
+            error = error + abs(np.linalg.det(x) - 1)[..., None, None]
+    return np.max(abs(error))
+
+
+@attrs.frozen(eq=False)
+class Misfit(TunedCriterion):
+    """offset + factor·‖W(x − target)‖², in any array library; W weighs the last axis.
+
+    On a Grassmann manifold, the residual is the part of x outside the target's span.
+    """
+
+    manifold: mk.Manifold
+    data: object = nested()
+    factor: float = 1.0
+    offset: float = 0.0
+    with_hessian: bool = False
+
+    def evaluate(self, x):
+        residual = x - self.target
+        gradient = self.hessian(x, residual)
+        value = 0.5 * _dot(residual, gradient, len(batch_shape(self.manifold, x)))
+        return mk.Evaluation(value + self.offset, gradient)
+
+    def hessian(self, x, v, shared=None):
+        if isinstance(self.manifold, mk.Grassmann | mk.ComplexGrassmann):
+            outside = self.manifold.project(self.target, v)
+            weighed = self.manifold.project(self.target, _weigh(outside.mT).mT)
+        else:
+            weighed = tree_map(_weigh, v)
+        return 2 * self.factor * weighed
 
     def withheld(self):
         return () if self.with_hessian else ("hessian",)
