@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from manifoldkit.cli.options import Exit, Outputs, Resources
+from manifoldkit.cli.settings import Exit, Outputs, Resources
 
 app = typer.Typer(
     add_completion=False,

@@ -12,7 +12,7 @@ import numpy as np
 from manifoldkit._support.imports import require
 from manifoldkit.arrays import to_numpy
 from manifoldkit.cli.files.reading import is_sparse
-from manifoldkit.cli.options import Resources
+from manifoldkit.cli.settings import Resources
 from manifoldkit.cluster import stream_blocks
 from manifoldkit.solver.chunks import check_jobs
 

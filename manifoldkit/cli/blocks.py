@@ -16,8 +16,8 @@ from manifoldkit.arrays import as_floating
 from manifoldkit.cli.backends import Block, block_scale, solve_blocks
 from manifoldkit.cli.files.reading import is_sparse
 from manifoldkit.cli.files.writing import ResultFile
-from manifoldkit.cli.options import Resources
 from manifoldkit.cli.progress_bar import progress
+from manifoldkit.cli.settings import Resources
 from manifoldkit.result import Status
 
 
@@ -45,7 +45,7 @@ class Job(NamedTuple):
         return np.broadcast_shapes(*(a.shape[: -self.core_ndim] for a in self.arrays))
 
 
-class Run(NamedTuple):
+class JobResult(NamedTuple):
     """The reported fields, shaped like the batch, and how the work went."""
 
     fields: Block
@@ -53,7 +53,7 @@ class Run(NamedTuple):
     interrupted: bool
 
 
-def run_job(job: Job, resources: Resources, out: Path | None) -> Run:
+def run_job(job: Job, resources: Resources, out: Path | None) -> JobResult:
     """Solve every problem. If cut short, save those done and mark the rest NOT_RUN."""
     count = math.prod(job.batch)
     numbers = max(1, *(math.prod(a.shape[-job.core_ndim :]) for a in job.arrays))
@@ -100,7 +100,7 @@ def run_job(job: Job, resources: Resources, out: Path | None) -> Run:
     if isinstance(cut_short, Exception):
         raise cut_short
     fields = {k: a.reshape(job.batch + a.shape[1:]) for k, a in reported.items()}
-    return Run(fields, seconds, interrupted=cut_short is not None)
+    return JobResult(fields, seconds, interrupted=cut_short is not None)
 
 
 def _take(job: Job, start: int, stop: int) -> tuple[Any, ...]:

@@ -39,11 +39,11 @@ def compare(
     criterion = mk.DeterminantQuotient(A, B, beta)
     # The paper's steps are the same on F and on ln F, which cannot overflow.
     search = mk.PeriodicGeodesicSearch(SAMPLES, refine=False)
-    steppers = {
+    steppers: dict[str, mk.Stepper | None] = {
         "paper_index": mk.GeodesicStepper(
             direction=mk.SteepestDirection(preconditioned=False), stepsize=search
         ),
-        "index": mk.Solver().stepper,
+        "index": None,
     }
     courses = {}
     for name, stepper in steppers.items():

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from manifoldkit._support.validators import check_number
 from manifoldkit.cli import plots
 from manifoldkit.cli.backends import check_resources
 from manifoldkit.cli.blocks import Job, run_job
 from manifoldkit.cli.files.channels import read_channels
-from manifoldkit.cli.options import Exit, Outputs, Resources
+from manifoldkit.cli.settings import Exit, Outputs, Resources
 from manifoldkit.cli.summary import Lines, check_outputs, counted, report
 from manifoldkit.precoding import design_precoders
 
@@ -35,8 +36,7 @@ def run_precode(
     """Design precoders for the channels in `files`, and report their rates."""
     check_outputs(outputs, files)
     check_resources(resources)
-    if not abs(snr) <= MAX_SNR:
-        raise ValueError(f"--snr is in dB and must lie within ±{MAX_SNR}, not {snr:g}")
+    check_number("--snr, in dB,", snr, -MAX_SNR, MAX_SNR)
     counts = _parse_list("--streams", streams, int)
     shares = None if weights is None else _parse_list("--weights", weights, float)
     lists = {"--streams": counts if len(counts) > 1 else None, "--weights": shares}

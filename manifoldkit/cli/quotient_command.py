@@ -10,7 +10,7 @@ from manifoldkit.cli import experiment, plots
 from manifoldkit.cli.backends import check_resources
 from manifoldkit.cli.blocks import Job, run_job
 from manifoldkit.cli.files.matrices import read_matrices
-from manifoldkit.cli.options import Exit, Outputs, Resources
+from manifoldkit.cli.settings import Exit, Outputs, Resources
 from manifoldkit.cli.summary import check_outputs, counted, report, spread_of
 from manifoldkit.criteria.quotient.maximize import maximize_quotient
 

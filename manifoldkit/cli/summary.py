@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from manifoldkit._support.imports import require
-from manifoldkit.cli.blocks import Run
+from manifoldkit.cli.blocks import JobResult
 from manifoldkit.cli.files.writing import (
     RESULT_SUFFIXES,
     STATUS_NAMES,
     check_output,
     replacing,
 )
-from manifoldkit.cli.options import Exit, Outputs
+from manifoldkit.cli.settings import Exit, Outputs
 from manifoldkit.result import Status
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
@@ -33,7 +33,7 @@ def check_outputs(outputs: Outputs, inputs: Sequence[Path]) -> None:
 
 
 def report(
-    run: Run,
+    run: JobResult,
     outputs: Outputs,
     title: str,
     lines: Lines,
@@ -99,7 +99,7 @@ def _status_lines(status: np.ndarray) -> Lines:
     return lines
 
 
-def _duration(run: Run) -> str:
+def _duration(run: JobResult) -> str:
     text = (
         f"{run.seconds:,.2f} s" if run.seconds >= 1 else f"{run.seconds * 1e3:.1f} ms"
     )

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from manifoldkit._support.soundness import normalize_hermitian
 from manifoldkit.cli.files.reading import DataFile, is_sparse
 from manifoldkit.cli.files.variable import Variable, check_problem, format_shape
+from manifoldkit.result import Status
 
 SAMPLE = 64
-# Far above the rounding of a text file, and far below what a wrong axis gives.
-HERMITIAN_TOLERANCE = 1e-3
 
 
 def read_matrices(
@@ -104,9 +104,7 @@ def _mostly_hermitian(matrices: np.ndarray) -> bool:
     count = int(np.prod(batch))
     picks = np.linspace(0, count - 1, min(count, SAMPLE)).astype(int)
     sample = matrices[np.unravel_index(picks, batch)].astype(complex)
-    sample = sample[np.isfinite(sample).all(axis=(-2, -1))]
-    size = abs(sample).max(axis=(-2, -1))
-    skew = abs(sample - sample.conj().mT).max(axis=(-2, -1))
-    # Zero matrices are Hermitian under any reading, so they have no vote.
-    hermitian = (skew <= HERMITIAN_TOLERANCE * size)[size > 0]
+    *_, norm, faults = normalize_hermitian(sample, Status.BAD_DATA, Status.BAD_DATA)
+    # Matrices that are zero or not finite come back as zero, and have no vote.
+    hermitian = (faults == 0)[norm > 0]
     return 2 * int(hermitian.sum()) > hermitian.size
