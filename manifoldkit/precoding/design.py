@@ -1,7 +1,7 @@
 """From channels to precoders, receive filters and rates."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Unpack
 
 import attrs
 import numpy as np
@@ -19,6 +19,7 @@ from manifoldkit.arrays import (
     scale,
     select,
     take,
+    tree_map,
 )
 from manifoldkit.precoding.arguments import (
     as_channels,
@@ -30,8 +31,16 @@ from manifoldkit.precoding.arguments import (
 )
 from manifoldkit.precoding.rate import links, ownership
 from manifoldkit.precoding.uplink import solve_uplink
-from manifoldkit.result import Status, statuses
-from manifoldkit.solver import chunks
+from manifoldkit.result import History
+from manifoldkit.solver import (
+    GradientTolerance,
+    SolverOptions,
+    chunks,
+    merged,
+    solver_options,
+)
+from manifoldkit.solver.outcomes import Outcome, gather
+from manifoldkit.solver.solving import _result
 
 
 @attrs.frozen(eq=False)
@@ -47,6 +56,7 @@ class Design:
         iterations: The steps from the start that won.
         status: A `Status`, or for a batch a NumPy array of them.
         converged: Whether the gradient test holds.
+        history: The course of the dual uplink's solve, if it was asked for.
     """
 
     precoders: Array
@@ -55,16 +65,10 @@ class Design:
     iterations: Array
     status: Any
     converged: Array
+    history: History | None = None
 
 
-class _Arrays(NamedTuple):
-    precoders: Array
-    receive_filters: Array
-    rates: Array
-    iterations: Array
-    codes: Array
-
-
+@solver_options()
 def design_precoders(
     channels: Any,
     streams: Any,
@@ -72,7 +76,7 @@ def design_precoders(
     weights: Any = None,
     *,
     tolerance: float = 1e-3,
-    n_jobs: int | None = None,
+    **options: Unpack[SolverOptions],
 ) -> Design:
     """Find linear precoders that maximise the weighted sum rate under a power limit.
 
@@ -86,22 +90,20 @@ def design_precoders(
         power: The limit on tr(VᴴV), linear: one number, or one for each problem.
         weights: The users' weights, of shape `(..., users)`; by default all 1.
         tolerance: The relative gradient at which a problem has converged.
-        n_jobs: How many cores share a batch; by default all for a large one.
+        **options: Those of the solver, which works on the dual uplink.
 
     Raises:
         ValueError: The arguments do not fit, or a single problem has a channel that is
             not finite or an SNR above 120 dB. In a batch, that gives a status instead.
     """
     check_number("tolerance", tolerance, high=1)
-    chunks.check_jobs(n_jobs)
+    chunks.check_jobs(n_jobs := options.get("n_jobs"))
+    options = merged(options, stopping=GradientTolerance(tolerance))
     if cluster.is_lazy(channels):
         if np.ndim(power) or np.ndim(weights) > 1:
             raise ValueError("with Dask channels, all problems share power and weights")
-        options = {"streams": streams, "power": power, "weights": weights}
-        options |= {"tolerance": tolerance, "n_jobs": n_jobs}
-        return cluster.map_blocks(
-            design_precoders, {"channels": channels}, 3, **options
-        )
+        shared = {"streams": streams, "power": power, "weights": weights, **options}
+        return cluster.map_blocks(design_precoders, {"channels": channels}, 3, **shared)
     channels = as_channels(channels)
     counts = stream_counts(streams, channels)
     power, weights = total_power(power), user_weights(weights, len(counts))
@@ -113,41 +115,21 @@ def design_precoders(
         flatten_batch(weights, 1, batch),
     )
 
-    found = _allocate(problems[0], sum(counts))
-    if count := math.prod(batch):
-        entries = math.prod(channels.shape[-3:-1]) * max(
-            channels.shape[-1], sum(counts)
+    entries = math.prod(channels.shape[-3:-1]) * max(channels.shape[-1], sum(counts))
+    if not (count := math.prod(batch)):
+        # One problem of zeros shows the shapes and types of an empty result.
+        problems = tree_map(
+            lambda a: namespace(a).sum(a, axis=0, keepdims=True), problems
         )
-        parts, workers = chunks.plan(count, entries, channels, n_jobs)
-        tasks = ((*take(problems, rows), counts, tolerance) for rows in parts)
-        pieces = chunks.run_chunks(_design_chunk, tasks, workers)
-        for rows, piece in zip(parts, pieces, strict=True):
-            for whole, part in zip(found, piece, strict=True):
-                whole[rows, ...] = part
-
-    xp = namespace(channels)
-    found = _Arrays._make(xp.reshape(a, (*batch, *a.shape[1:])) for a in found)
-    status = statuses(found.codes)
-    if not batch and status.failed:
-        raise ValueError(status.message)
-    return Design(*found[:4], status, found.codes == int(Status.CONVERGED))
-
-
-def _allocate(channels: Array, streams: int) -> _Arrays:
-    """Return room for the results of a flat batch, in the precision of `channels`."""
-    xp, (count, users, receive, transmit) = namespace(channels), channels.shape
-    real, complex_ = convert_like((np.zeros(1), np.zeros(1, complex)), channels)
-    layout = (
-        ((transmit, streams), complex_.dtype),
-        ((receive, streams), complex_.dtype),
-        ((users,), real.dtype),
-        ((), xp.int64),
-        ((), xp.int64),
-    )
-    return _Arrays._make(
-        xp.empty((count, *shape), dtype=dtype, device=channels.device)
-        for shape, dtype in layout
-    )
+    parts, workers = chunks.plan(max(count, 1), entries, channels, n_jobs)
+    tasks = ((*take(problems, rows), counts, options) for rows in parts)
+    found = gather(chunks.run_chunks(_design_chunk, tasks, workers), parts)
+    found = take(found, slice(count)) if batch else found.first()
+    result = _result(found, batch, 0.0)
+    if not batch and result.status.failed:
+        raise ValueError(result.status.message)
+    ending = result.iterations, result.status, result.converged, result.history
+    return Design(result.x[0], result.x[1], result.x[2], *ending)
 
 
 @np.errstate(all="ignore")
@@ -156,23 +138,23 @@ def _design_chunk(
     power: np.ndarray,
     weights: np.ndarray,
     counts: tuple[int, ...],
-    tolerance: float,
-) -> _Arrays:
+    options: SolverOptions,
+) -> Outcome:
     xp, channels = namespace(given), in_double(given)
     power, weights = convert_like((power, weights), channels)
     faults = channel_faults(channels, power)
     if not (all_sound := all_true(faults == 0)):
         channels = select(faults == 0, channels, xp.zeros_like(channels))
-    unit, iterations, codes = solve_uplink(
-        scale(power**0.5, channels), weights, counts, tolerance
-    )
+    best = solve_uplink(scale(power**0.5, channels), weights, counts, options)
     # The margin keeps the power limit through rounding. The rates are of what is returned.
-    precoders = convert_like(scale(power**0.5 * (1 - 8 * epsilon(given)), unit), given)
+    precoders = convert_like(
+        scale(power**0.5 * (1 - 8 * epsilon(given)), best.x), given
+    )
     owned = ownership(counts, channels)
     found = links(channels, convert_like(precoders, channels), owned)
     arrays = precoders, xp.sum(found.filters * owned, axis=-3), found.bits
-    codes = xp.asarray(codes, device=given.device)
+    codes = best.status
     if not all_sound:
         blank = select(faults == 0, filled(power, 1), filled(power, math.nan))
         arrays, codes = scale(blank, arrays), select(faults == 0, codes, faults)
-    return _Arrays._make((*convert_like(arrays, given), iterations, codes))
+    return best._replace(x=convert_like(arrays, given), status=codes)

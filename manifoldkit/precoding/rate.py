@@ -35,9 +35,10 @@ from manifoldkit.precoding.arguments import (
     user_weights,
 )
 from manifoldkit.precoding.uplink import solve_uplink
+from manifoldkit.solver import GradientTolerance, SolverOptions
 
 # Tight, as the uplink's steps gain far more than the downlink's.
-_START_TOLERANCE = 3e-8
+_START: SolverOptions = {"stopping": GradientTolerance(3e-8)}
 
 
 class Links(NamedTuple):
@@ -143,7 +144,7 @@ class WeightedSumRate(TunedCriterion):
         sound = channel_faults(channels, manifold.alpha) == 0
         channels = select(sound, manifold.radius * channels, xp.zeros_like(channels))
         weights = convert_like(flatten_batch(self.weights, 1, batch), channels)
-        x = solve_uplink(channels, weights, self.streams, _START_TOLERANCE)[0]
+        x = solve_uplink(channels, weights, self.streams, _START).x
         x = convert_like(xp.reshape(x, (*batch, *x.shape[1:])), self.channels)
         return manifold.nearest_point(select(real_inner(x, x) > 0, x, fixed))
 

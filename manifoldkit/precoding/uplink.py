@@ -11,7 +11,7 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from manifoldkit._support.batching import batched, map_data, replace, sliced
+from manifoldkit._support.batching import batched
 from manifoldkit._support.linalg import cholesky, diagonal, eigh, identity_like, inverse
 from manifoldkit.arrays import (
     Array,
@@ -27,20 +27,17 @@ from manifoldkit.arrays import (
     rows_where,
     scale,
     select,
-    smaller,
     take,
-    to_numpy,
-    tree_map,
 )
 from manifoldkit.criteria.criterion import Evaluation
 from manifoldkit.criteria.hooks import TunedCriterion
-from manifoldkit.linesearch import Backtracking, Line
+from manifoldkit.linesearch import Backtracking
 from manifoldkit.manifolds import ComplexHypersphere
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.precoding.arguments import normalized, peak_gain
 from manifoldkit.precoding.schedule import Schedule, pick, schedule
-from manifoldkit.solver.solving import Solver
-from manifoldkit.solver.stopping import GradientTolerance
+from manifoldkit.solver import SolverOptions, maximize, merged
+from manifoldkit.solver.outcomes import Outcome, best_of
 from manifoldkit.steppers import LBFGS, RetractionStepper
 
 # Below this gain the best precoder no longer changes, but the rate drowns in rounding.
@@ -77,11 +74,6 @@ class UplinkRate(TunedCriterion):
         together = xp.astype(users[:, :, None] == users[:, None, :], channels.dtype)
         conjugates = xp.conj(pick(channels, users))
         return cls(plan, conjugates, pick(weights, users), together)
-
-    def first(self) -> "UplinkRate":
-        """Return the first problem of a flat batch, without the batch axis."""
-        plan = tree_map(lambda array: array[0, ...], self.plan)
-        return replace(map_data(self, lambda array, _: array[0, ...]), plan=plan)
 
     def evaluate(self, x: Array) -> Evaluation:
         xp, arrivals = namespace(x), self._arrivals(x)
@@ -190,26 +182,14 @@ class UplinkRate(TunedCriterion):
         return gram + identity_like(gram)
 
 
-@attrs.frozen(eq=False)
-class _ShortSteps(Backtracking):
-    """Begin each search within a quarter of the radius.
-
-    A stream's rate is a logarithm of its power, which longer steps overshoot.
-    """
-
-    def choose(self, line: Line, memory: Tree) -> tuple[Array, Tree]:
-        line.initial_step = smaller(0.25 / line.speed, line.initial_step)
-        return super().choose(line, None)[0], None
-
-
-_STEPPER = RetractionStepper(LBFGS(memory=10), _ShortSteps(shrink=0.25))
+_STEPPER = RetractionStepper(LBFGS(memory=10), Backtracking(shrink=0.25))
 
 
 @np.errstate(all="ignore")
 def solve_uplink(
-    channels: Array, weights: Array, counts: tuple[int, ...], tolerance: float
-) -> tuple[Array, Array, np.ndarray]:
-    """Return a flat batch's precoders, iterations and status codes, at unit power.
+    channels: Array, weights: Array, counts: tuple[int, ...], options: SolverOptions
+) -> Outcome:
+    """Return a flat batch's outcome, whose points are the precoders at unit power.
 
     `channels` are finite and complex, and `weights` has the shape `(batch, users)`.
     """
@@ -219,23 +199,18 @@ def solve_uplink(
     peak = peak_gain(channels)
     boost = larger(ratio(filled(peak, _FAINT), peak), filled(peak, 1))
     channels = scale(boost, channels)
-    if crowded := sum(counts) > transmit:
+    if sum(counts) > transmit:
         # Not all streams fit, so a second schedule runs beside the first.
         channels, weights = concatenate([(channels, weights)] * 2)
     second = xp.arange(channels.shape[0], device=channels.device) >= count
     plan = schedule(channels, weights, counts, bold=second)
     uplink = UplinkRate.build(channels, weights, plan)
     sphere = ComplexHypersphere(plan.users.shape[-1], receive)
-    solver = Solver(_STEPPER, GradientTolerance(tolerance))
-    # One problem runs faster without a batch axis.
-    lone = channels.shape[0] == 1
-    best = solver.maximize(uplink.first() if lone else uplink, sphere, n_jobs=1)
-    x = xp.reshape(best.x, plan.modes.shape)
-    iterations = xp.reshape(best.iterations, (-1,))
-    codes = np.array(best.status, dtype=int, ndmin=1)
-    if crowded:
-        gains = best.value[count:] > best.value[:count] * (1 + 1e-9)
-        rows = xp.arange(count, device=x.device) + count * xp.astype(gains, xp.int64)
-        x, iterations, plan = take((x, iterations, plan), rows)
-        uplink, codes = sliced(uplink, rows), codes[to_numpy(rows)]
-    return uplink.precoders(x, plan, counts), iterations, codes
+    found = maximize(
+        uplink, sphere, **merged(options | {"n_jobs": 1}, stepper=_STEPPER)
+    )
+    codes = xp.asarray(found.status.astype(int), device=channels.device)
+    table = found.history and np.stack(found.history, axis=-1).swapaxes(0, 1)
+    x = uplink.precoders(found.x, plan, counts)
+    runs = Outcome(x, found.value, found.gradient_norm, found.iterations, codes, table)
+    return best_of(runs, np.arange(x.shape[0]) % count, -1)
