@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from manifoldkit.applications.ica.contrasts import conjugate
+from manifoldkit.applications.contrasts import conjugate
 from manifoldkit.applications.whitening import centre
 from manifoldkit.arrays import (
     Array,

@@ -1,6 +1,7 @@
 """Checking, centring and whitening recorded data, and the criteria that build on it."""
 
 import attrs
+import numpy as np
 
 from manifoldkit._support.batching import batched
 from manifoldkit._support.linalg import diagonal, eigh
@@ -17,6 +18,7 @@ from manifoldkit.arrays import (
 from manifoldkit.criteria.hooks import TunedCriterion
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.points import too_real
+from manifoldkit.result import Result, Status
 
 
 def centre(channels: Array, name: str) -> tuple[Array, Array, Array]:
@@ -96,3 +98,19 @@ class Whitened(TunedCriterion):
                 f"{type(self).__name__} needs {wanted} with n = {self.dimension}, "
                 f"not {manifold}"
             )
+
+
+class Solved:
+    """An answer that shows the verdict of the solve behind it."""
+
+    result: Result
+
+    @property
+    def converged(self) -> Array:
+        """Whether no point nearby is better."""
+        return self.result.converged
+
+    @property
+    def status(self) -> Status | np.ndarray:
+        """Why the search ended."""
+        return self.result.status

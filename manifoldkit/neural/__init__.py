@@ -1,11 +1,12 @@
 """Higher-order neurons and constraint-enforcing memories, without n^k weights."""
 
+from sklearn.exceptions import ConvergenceWarning
+
 from manifoldkit.neural.datasets import (
     error_patterns,
     planted_constraints,
     sparse_generator,
 )
-from manifoldkit.neural.estimator import ConvergenceWarning
 from manifoldkit.neural.hebbian import HebbianMemory
 from manifoldkit.neural.network import ConstraintNetwork
 from manifoldkit.neural.online import learn_online

@@ -1,13 +1,14 @@
 """Random problems with known answers, for trying out the networks."""
 
-from typing import Any
-
 import numpy as np
 
 from manifoldkit._support.validators import check_count
+from manifoldkit.arrays import Seed
 
 
-def planted_constraints(n: int, m: int, degree: int = 4, rng: Any = None) -> np.ndarray:
+def planted_constraints(
+    n: int, m: int, degree: int = 4, rng: Seed = None
+) -> np.ndarray:
     """Return an m × n matrix with `degree` entries ±1 in each column.
 
     The rows are about equally full, and no two of them share two columns.
@@ -38,7 +39,7 @@ def planted_constraints(n: int, m: int, degree: int = 4, rng: Any = None) -> np.
     return weights
 
 
-def sparse_generator(k: int, n: int, degree: int = 3, rng: Any = None) -> np.ndarray:
+def sparse_generator(k: int, n: int, degree: int = 3, rng: Seed = None) -> np.ndarray:
     """Return a k × n matrix G with `degree` ones at random places in each column.
 
     Integer patterns are `u @ G`, for messages u of k small integers.
@@ -50,7 +51,7 @@ def sparse_generator(k: int, n: int, degree: int = 3, rng: Any = None) -> np.nda
     return np.random.default_rng(rng).permuted(np.tile(column[:, None], n), axis=0)
 
 
-def error_patterns(count: int, n: int, errors: int, rng: Any = None) -> np.ndarray:
+def error_patterns(count: int, n: int, errors: int, rng: Seed = None) -> np.ndarray:
     """Return `count` rows of length n, each with `errors` entries ±1 and zeros."""
     check_count("count", count, least=0)
     check_count("errors", errors, least=0)

@@ -7,8 +7,7 @@ from manifoldkit.arrays import Array, Tree, filled, ratio
 from manifoldkit.criteria import Criterion, Evaluation
 from manifoldkit.linesearch import Line, StepsizeRule
 from manifoldkit.manifolds import RealHypersphere
-from manifoldkit.solver.solving import Solver
-from manifoldkit.solver.stopping import GradientTolerance, MaxIterations
+from manifoldkit.solver import GradientTolerance, MaxIterations, Solver
 from manifoldkit.steppers import RetractionStepper, SteepestDirection
 
 # Only the order of the largest entries is used afterwards, so a short run will do.

@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from manifoldkit._support.validators import check_choice, check_count
-from manifoldkit.neural.estimator import Estimator
 from manifoldkit.neural.hebbian_fields import OuterProducts
-from manifoldkit.neural.patterns import as_patterns, as_probes, binary_low
+from manifoldkit.neural.patterns import PatternEstimator, binary_low
 from manifoldkit.neural.recall import iterate
 from manifoldkit.neural.symmetry import MAX_GROUP_ENTRIES, permutation_group
 from manifoldkit.neural.tensors import FORMS, MAX_WEIGHTS, contract, require_range
@@ -19,8 +20,8 @@ CENTERS = ("auto", "none", "weights", "probes", "both")
 MAX_CENTERED_ORDER = 10
 
 
-@attrs.define(eq=False, slots=False)
-class HebbianMemory(Estimator):
+@attrs.define(eq=False, slots=False, repr=False)
+class HebbianMemory(PatternEstimator):
     """Binary patterns stored in the weights w_ijk = Σ_μ c_i c_j c_k, of any order.
 
     Patterns x^μ are read as ±1, and c^μ is x^μ or x^μ − mean. Recall updates all
@@ -50,25 +51,16 @@ class HebbianMemory(Estimator):
     order: int = 2
     center: str = attrs.field(default="auto", kw_only=True)
     self_connections: bool = attrs.field(default=False, kw_only=True)
-    invariance: Any = attrs.field(default=None, kw_only=True)
+    invariance: ArrayLike | None = attrs.field(default=None, kw_only=True)
     form: str = attrs.field(default="auto", kw_only=True)
 
-    mean_: np.ndarray = attrs.field(init=False, repr=False)
-    center_: str = attrs.field(init=False, repr=False)
-    thresholds_: np.ndarray = attrs.field(init=False, repr=False)
-    form_: str = attrs.field(init=False, repr=False)
-    _products: OuterProducts = attrs.field(init=False, repr=False)
-    _tensor: np.ndarray | None = attrs.field(init=False, repr=False)
-    _shape: tuple[int, ...] = attrs.field(init=False, repr=False)
-    _lows: tuple[int, ...] = attrs.field(init=False, repr=False)
-
-    def fit(self, patterns: Any, y: Any = None) -> Self:
+    def fit(self, patterns: ArrayLike, y: object = None) -> Self:
         """Store `patterns`, of shape `(samples, *pattern)` and coded 0/1 or ±1."""
         check_count("order", self.order)
         check_choice("center", self.center, CENTERS)
         check_choice("self_connections", self.self_connections, (False, True))
         check_choice("form", self.form, FORMS)
-        given = as_patterns("patterns", patterns)
+        given = self._read_patterns(patterns, "patterns")
         low = binary_low(given)
         if low is None:
             raise ValueError("patterns must be coded 0/1 or ±1")
@@ -97,15 +89,14 @@ class HebbianMemory(Estimator):
             form = "tensors" if small else "patterns"
 
         self._tensor = products.tensor() if form == "tensors" else None
-        self._products, self._shape = products, given.shape[1:]
+        self._products, self.form_ = products, form
         # Patterns of ones alone do not show their coding.
         self._lows = (0, -1) if given.min() == 1 else (low,)
         self.mean_, self.center_, self.thresholds_ = mean, center, thresholds
-        self.form_, self.n_features_in_ = form, n
         return self
 
     def recall(
-        self, probes: Any, *, max_iterations: int = 100, return_info: bool = False
+        self, probes: ArrayLike, *, max_iterations: int = 100, return_info: bool = False
     ) -> Any:
         """Update each probe until it is a fixed point or swings between two states.
 
@@ -120,7 +111,7 @@ class HebbianMemory(Estimator):
         recalled = recalled.reshape(*batch, *self._shape)
         return (recalled, info.shaped(batch)) if return_info else recalled
 
-    def fields(self, probes: Any) -> np.ndarray:
+    def fields(self, probes: ArrayLike) -> np.ndarray:
         """Return each neuron's field θ_i + Σ w_ijk s_j s_k, shaped like `probes`."""
         given, batch, _ = self._read(probes)
         return self._fields(_bipolar(given)).reshape(*batch, *self._shape)
@@ -131,12 +122,12 @@ class HebbianMemory(Estimator):
         Raises:
             ValueError: It would hold more than `MAX_WEIGHTS` entries.
         """
-        self._require_fit()
+        check_is_fitted(self)
         return self._products.tensor()
 
     def _with_images(self, patterns: np.ndarray) -> np.ndarray:
-        group = permutation_group(self.invariance, patterns.shape[1:])
-        rows = patterns.reshape(len(patterns), -1) == 1
+        group = permutation_group(self.invariance, self._shape)
+        rows = patterns == 1
         if len(group) > 1 and len(group) * rows.size > 5 * MAX_GROUP_ENTRIES:
             raise ValueError(
                 f"the {len(group):,} images of {len(rows):,} patterns would hold "
@@ -144,9 +135,8 @@ class HebbianMemory(Estimator):
             )
         return rows.take(group, axis=1).reshape(-1, rows.shape[1])
 
-    def _read(self, probes: Any) -> tuple[np.ndarray, tuple[int, ...], int]:
-        self._require_fit()
-        given, batch = as_probes("probes", probes, self._shape)
+    def _read(self, probes: ArrayLike) -> tuple[np.ndarray, tuple[int, ...], int]:
+        given, batch = self._read_probes(probes, "probes")
         low = binary_low(given) if (given != 1).any() else self._lows[0]
         if low is None or (low not in self._lows and given.dtype != bool):
             coding = " or ".join("±1" if each else "0/1" for each in self._lows)

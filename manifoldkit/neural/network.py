@@ -6,18 +6,19 @@ from typing import Any, Self
 import attrs
 import numpy as np
 import scipy.linalg
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 
 from manifoldkit._support.validators import check_choice, check_count, check_number
+from manifoldkit.arrays import Seed
 from manifoldkit.neural.basis import readable, sparsest_basis
 from manifoldkit.neural.correction import RULES, Corrector, Prior, allowed_moves
-from manifoldkit.neural.estimator import ConvergenceWarning, Estimator
 from manifoldkit.neural.online import learn_online
 from manifoldkit.neural.patterns import (
-    as_numbers,
-    as_patterns,
-    as_probes,
+    PatternEstimator,
     binary_low,
     precision,
+    read_array,
 )
 from manifoldkit.neural.search import search_rows
 from manifoldkit.neural.subspace import Subspace
@@ -26,8 +27,8 @@ from manifoldkit.neural.tensors import require_range
 MAX_COORDINATES = 5_000
 
 
-@attrs.define(eq=False, slots=False)
-class ConstraintNetwork(Estimator):
+@attrs.define(eq=False, slots=False, repr=False)
+class ConstraintNetwork(PatternEstimator):
     """Learns a sparse W with Wx = b, then corrects probes until they satisfy it.
 
     It recalls any pattern in the span of the training patterns, seen or not.
@@ -60,25 +61,16 @@ class ConstraintNetwork(Estimator):
     fit_offsets: bool = attrs.field(default=False, kw_only=True)
     tol: float | None = attrs.field(default=None, kw_only=True)
     max_rounds: int = attrs.field(default=100, kw_only=True)
-    rng: Any = attrs.field(default=0, kw_only=True)
-
-    constraints_: np.ndarray = attrs.field(init=False, repr=False)
-    offsets_: np.ndarray = attrs.field(init=False, repr=False)
-    uncovered_: np.ndarray = attrs.field(init=False, repr=False)
-    ambiguous_: np.ndarray = attrs.field(init=False, repr=False)
-    converged_: bool = attrs.field(init=False, repr=False)
-    n_iter_: int = attrs.field(init=False, repr=False)
-    _corrector: Corrector = attrs.field(init=False, repr=False)
-    _shape: tuple[int, ...] = attrs.field(init=False, repr=False)
-    _low: int | None = attrs.field(init=False, repr=False)
+    rng: Seed = attrs.field(default=0, kw_only=True)
 
     @classmethod
-    def from_constraints(cls, constraints: Any, offsets: Any = 0) -> Self:
+    def from_constraints(cls, constraints: ArrayLike, offsets: ArrayLike = 0) -> Self:
         """Return a network that enforces a known Wx = b."""
-        given = as_patterns("constraints", constraints)
-        weights = given.reshape(len(given), -1).astype(float)
+        network = cls()
+        given = network._read_patterns(constraints, "constraints")
+        weights = given.astype(float)
         _require_size(weights.shape[1])
-        b = as_numbers("offsets", offsets)
+        b = read_array(offsets, "offsets", ensure_2d=False, ensure_min_samples=0)
         if b.shape not in ((), (len(weights),)):
             raise ValueError(f"offsets must be one number or {len(weights)} of them")
         offsets, norms = b + np.zeros(len(weights)), np.linalg.norm(weights, axis=1)
@@ -88,12 +80,11 @@ class ConstraintNetwork(Estimator):
         corrector = Corrector.of(weights, scipy.linalg.orth(unit.T), anchor)
         slack = precision(given) * corrector.lengths
         corrector = attrs.evolve(corrector, offsets=offsets, slack=slack)
-        network = cls()
-        network._adopt(weights, corrector, given.shape[1:])
-        network.converged_, network.n_iter_, network._low = True, 0, None
+        network._adopt(weights, corrector, None)
+        network.converged_, network.n_iter_ = True, 0
         return network
 
-    def fit(self, patterns: Any, y: Any = None) -> Self:
+    def fit(self, patterns: ArrayLike, y: object = None) -> Self:
         """Learn from `patterns`, of shape `(samples, *pattern)`.
 
         Raises:
@@ -104,8 +95,8 @@ class ConstraintNetwork(Estimator):
         check_count("max_rounds", self.max_rounds)
         if self.tol is not None:
             check_number("tol", self.tol, high=1)
-        given = as_patterns("patterns", patterns)
-        x = given.reshape(len(given), -1).astype(float)
+        given = self._read_patterns(patterns, "patterns")
+        x = given.astype(float)
         _require_size(x.shape[1])
         require_range("patterns", x, 1)
         origin = x.mean(axis=0) * bool(self.fit_offsets)
@@ -121,13 +112,12 @@ class ConstraintNetwork(Estimator):
         corrector = attrs.evolve(
             corrector, slack=3 * misfit / scale, scale=scale, prior=prior
         )
-        self._adopt(weights, corrector, given.shape[1:])
-        self._low = binary_low(given)
+        self._adopt(weights, corrector, binary_low(given))
         return self
 
     def recall(
         self,
-        probes: Any,
+        probes: ArrayLike,
         *,
         rule: str = "auto",
         state_range: tuple[float, float] | None = None,
@@ -149,9 +139,8 @@ class ConstraintNetwork(Estimator):
             max_iterations: The most updates of one probe; by default max(100, n).
             return_info: Also return a `RecallInfo`, which says which probes settled.
         """
-        self._require_fit()
         check_choice("rule", rule, ("auto", *RULES))
-        given, batch = as_probes("probes", probes, self._shape)
+        given, batch = self._read_probes(probes, "probes")
         limit = max(100, given.shape[1]) if max_iterations is None else max_iterations
         rules = RULES[:2] if rule == "auto" else (rule,)
         moves, eps = allowed_moves(given, self._low, state_range), 2 * precision(given)
@@ -186,13 +175,12 @@ class ConstraintNetwork(Estimator):
         return weights
 
     def _adopt(
-        self, weights: np.ndarray, corrector: Corrector, shape: tuple[int, ...]
+        self, weights: np.ndarray, corrector: Corrector, low: int | None
     ) -> None:
         self.constraints_, self.offsets_ = weights, corrector.offsets
         self.uncovered_ = np.flatnonzero(~weights.any(axis=0))
         self.ambiguous_ = corrector.ambiguous()
-        self._corrector, self._shape = corrector, shape
-        self.n_features_in_ = weights.shape[1]
+        self._corrector, self._low = corrector, low
 
 
 def _require_size(n: int) -> None:

@@ -1,16 +1,16 @@
 """The online rule, by which each neuron finds a constraint one pattern at a time."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manifoldkit._support.validators import check_count
-from manifoldkit.neural.patterns import as_patterns
+from manifoldkit.arrays import Seed
+from manifoldkit.neural.patterns import read_array
 from manifoldkit.neural.rows import unit_rows
 
 
 def learn_online(
-    patterns: Any, starts: int = 100, epochs: int = 300, rng: Any = 0
+    patterns: ArrayLike, starts: int = 100, epochs: int = 300, rng: Seed = 0
 ) -> np.ndarray:
     """Return `starts` unit rows that are nearly sparse and nearly annul `patterns`.
 
@@ -20,7 +20,7 @@ def learn_online(
     """
     check_count("starts", starts)
     check_count("epochs", epochs)
-    given = as_patterns("patterns", patterns)
+    given = read_array(patterns, "patterns")
     x = given.reshape(len(given), -1).astype(float)
     x = x[x.any(axis=1)]
     x = unit_rows(x / abs(x).max(axis=1, keepdims=True)).astype(np.float32)

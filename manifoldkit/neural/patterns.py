@@ -1,44 +1,58 @@
-"""Read users' patterns into checked arrays."""
+"""What the networks share: reading patterns, which may be images, and their coding."""
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from manifoldkit._support.conversion import number_array
-
-
-def as_numbers(name: str, values: Any) -> np.ndarray:
-    """Return `values` as a finite array of booleans, integers or floats."""
-    array = number_array(values, name)
-    if array.dtype.kind == "c":
-        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        where = np.argwhere(~np.isfinite(array))[0].tolist()
-        raise ValueError(f"{name} holds NaN or infinity, first at index {where}")
-    return array
+from manifoldkit._support.conversion import dense_array
 
 
-def as_patterns(name: str, values: Any) -> np.ndarray:
-    """Return a training set of shape `(samples, *pattern)`."""
-    array = as_numbers(name, values)
-    if array.ndim < 2 or array.size == 0:
-        raise ValueError(
-            f"{name} must have one row for each sample and not be empty, "
-            f"but has the shape {array.shape}"
+class PatternEstimator(BaseEstimator):
+    """An estimator whose samples have any one shape, and keep their type."""
+
+    _shape: tuple[int, ...]
+
+    def _read_patterns(self, patterns: ArrayLike, name: str) -> np.ndarray:
+        """Return a training set as rows, and note its shape and its columns' names."""
+        array = read_array(patterns, name)
+        self._shape, rows = array.shape[1:], array.reshape(len(array), -1)
+        validate_data(
+            self, patterns if array.ndim == 2 else rows, skip_check_array=True
         )
-    return array
+        return rows
+
+    def _read_probes(
+        self, probes: ArrayLike, name: str
+    ) -> tuple[np.ndarray, tuple[int, ...]]:
+        """Return probes of the shape `(*batch, *pattern)` as rows, and `batch`."""
+        check_is_fitted(self)
+        array = read_array(probes, name, ensure_2d=False, ensure_min_samples=0)
+        axes = len(self._shape)
+        if (array.ndim, axes) == (2, 1):
+            validate_data(self, probes, reset=False, skip_check_array=True)
+        if array.shape[-axes:] != self._shape:
+            raise ValueError(
+                f"{name} has the shape {array.shape}, but each training pattern had "
+                f"{self._shape}"
+            )
+        return array.reshape(-1, math.prod(self._shape)), array.shape[:-axes]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        return tags
 
 
-def as_probes(
-    name: str, values: Any, shape: tuple[int, ...]
-) -> tuple[np.ndarray, tuple[int, ...]]:
-    """Return patterns of the shape `(*batch, *shape)` as rows, and `batch`."""
-    array = as_numbers(name, values)
-    if array.shape[-len(shape) :] != shape:
-        raise ValueError(
-            f"{name} has the shape {array.shape}, but each training pattern had {shape}"
-        )
-    return array.reshape(-1, int(np.prod(shape))), array.shape[: -len(shape)]
+def read_array(values: ArrayLike, name: str, **checks: Any) -> np.ndarray:
+    """Return finite booleans, integers or floats; `checks` go to `check_array`."""
+    return check_array(
+        dense_array(values, name), allow_nd=True, input_name=name, **checks
+    )
 
 
 def binary_low(patterns: np.ndarray) -> int | None:

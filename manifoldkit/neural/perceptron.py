@@ -1,20 +1,21 @@
 """Higher-order neurons trained by the perceptron rule."""
 
 import warnings
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from manifoldkit._support.conversion import dense_array
 from manifoldkit._support.validators import check_choice, check_count
-from manifoldkit.neural.estimator import ConvergenceWarning, Estimator
-from manifoldkit.neural.patterns import (
-    as_numbers,
-    as_patterns,
-    as_probes,
-    binary_low,
-)
+from manifoldkit.arrays import Seed
+from manifoldkit.neural.patterns import PatternEstimator, binary_low
 from manifoldkit.neural.perceptron_rule import train
 from manifoldkit.neural.polynomials import (
     Kernel,
@@ -28,8 +29,8 @@ from manifoldkit.neural.symmetry import permutation_group
 from manifoldkit.neural.tensors import FORMS, MAX_WEIGHTS, require_range
 
 
-@attrs.define(eq=False, slots=False)
-class HigherOrderPerceptron(Estimator):
+@attrs.define(eq=False, slots=False, repr=False)
+class HigherOrderPerceptron(ClassifierMixin, PatternEstimator):
     """Neurons s_i = f(θ_i + Σ w_ij s_j + Σ w_ijk s_j s_k + …) that learn from errors.
 
     f(h) is +1 for h > 0 and −1 otherwise. After each sample, Δw_ijk = (target_i −
@@ -60,26 +61,14 @@ class HigherOrderPerceptron(Estimator):
     """
 
     order: int = 2
-    invariance: Any = attrs.field(default=None, kw_only=True)
+    invariance: ArrayLike | None = attrs.field(default=None, kw_only=True)
     max_epochs: int = attrs.field(default=1000, kw_only=True)
     form: str = attrs.field(default="auto", kw_only=True)
     recode: bool = attrs.field(default=True, kw_only=True)
     shuffle: bool = attrs.field(default=True, kw_only=True)
-    rng: Any = attrs.field(default=0, kw_only=True)
+    rng: Seed = attrs.field(default=0, kw_only=True)
 
-    classes_: np.ndarray = attrs.field(init=False, repr=False)
-    converged_: bool = attrs.field(init=False, repr=False)
-    n_iter_: int = attrs.field(init=False, repr=False)
-    form_: str = attrs.field(init=False, repr=False)
-    recoded_: bool = attrs.field(init=False, repr=False)
-    patterns_: np.ndarray = attrs.field(init=False, repr=False)
-    coefficients_: np.ndarray = attrs.field(init=False, repr=False)
-    _kernel: Kernel = attrs.field(init=False, repr=False)
-    _weights: list[np.ndarray] | None = attrs.field(init=False, repr=False)
-    _shape: tuple[int, ...] = attrs.field(init=False, repr=False)
-    _label_shape: tuple[int, ...] = attrs.field(init=False, repr=False)
-
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from samples `X` of shape `(samples, *inputs)`.
 
         `y` holds one label for each sample, or has the shape `(samples, neurons)`
@@ -88,13 +77,12 @@ class HigherOrderPerceptron(Estimator):
         check_count("order", self.order)
         check_count("max_epochs", self.max_epochs)
         check_choice("form", self.form, FORMS)
-        samples, labels = as_patterns("X", X), dense_array(y, "y")
-        classes, targets = _read_labels(labels, len(samples))
-        x = samples.reshape(len(samples), -1).astype(float)
+        x, labels = self._read_patterns(X, "X").astype(float), dense_array(y, "y")
+        classes, targets = _read_labels(labels, len(x))
         recoded = bool(self.recode and binary_low(x) == 0 and 0.25 <= x.mean() <= 0.75)
         x = 2 * x - 1 if recoded else x
         require_range("X", x, self.order)
-        group = permutation_group(self.invariance, samples.shape[1:])
+        group = permutation_group(self.invariance, self._shape)
         kernel = Kernel(int(self.order), group)
         if self.shuffle:
             visit = np.random.default_rng(self.rng).permutation(len(x))
@@ -107,8 +95,7 @@ class HigherOrderPerceptron(Estimator):
 
         used = errors.any(axis=1)
         self.patterns_, self.coefficients_ = x[used], errors[used]
-        self.classes_, self.form_, self.n_features_in_ = classes, form, x.shape[1]
-        self._shape, self._label_shape = samples.shape[1:], labels.shape[1:]
+        self.classes_, self.form_, self._label_shape = classes, form, labels.shape[1:]
         self._kernel, self.recoded_ = kernel, recoded
         self._weights = layer.weights if isinstance(layer, TensorLayer) else None
 
@@ -123,10 +110,9 @@ class HigherOrderPerceptron(Estimator):
             )
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Return the fields h: one for each sample, or for each sample and neuron."""
-        self._require_fit()
-        rows, batch = as_probes("X", X, self._shape)
+        rows, batch = self._read_probes(X, "X")
         s = 2 * rows.astype(float) - 1 if self.recoded_ else rows.astype(float)
         require_range("X", s, self._kernel.order)
         if self._weights is None:
@@ -136,7 +122,7 @@ class HigherOrderPerceptron(Estimator):
         neurons = fields.shape[1:] if len(self.classes_) > 2 else self._label_shape
         return fields.reshape((*batch, *neurons))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the labels of `X`, coded as they were in `fit`."""
         fields = self.decision_function(X)
         if len(self.classes_) > 2:
@@ -145,44 +131,36 @@ class HigherOrderPerceptron(Estimator):
             fields.shape
         )
 
-    def score(self, X: Any, y: Any) -> float:
-        """Return the share of samples whose labels are all predicted rightly."""
-        predicted, labels = self.predict(X), dense_array(y, "y")
-        if labels.shape != predicted.shape:
-            raise ValueError(f"y has the shape {labels.shape}, not {predicted.shape}")
-        right = (predicted == labels).reshape(-1, int(np.prod(self._label_shape)))
-        return float(right.all(axis=1).mean())
-
     def weights(self) -> list[np.ndarray]:
         """Return `[θ_i, w_ij, w_ijk, …]`, where i counts neurons, for inputs as given.
 
         Raises:
             ValueError: They would hold more than `MAX_WEIGHTS` entries.
         """
-        self._require_fit()
+        check_is_fitted(self)
         weights = self._kernel.tensors(self.patterns_, self.coefficients_)
         return for_zero_one(weights) if self.recoded_ else weights
 
-    def __sklearn_tags__(self) -> Any:
-        # Only scikit-learn calls this, so it is there to import.
-        from sklearn.utils import ClassifierTags, Tags, TargetTags
-
-        return Tags("classifier", TargetTags(True), classifier_tags=ClassifierTags())
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = True
+        return tags
 
 
 def _read_labels(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the classes, and which neurons should fire for each sample."""
     if labels.ndim not in (1, 2) or len(labels) != count or not labels.size:
-        raise ValueError(f"y has the shape {labels.shape}, but X has {count} samples")
-    if not all(isinstance(label, str | bytes) for label in labels.flat):
-        labels = as_numbers("y", labels)
-        if labels.dtype.kind == "f" and (labels % 1).any():
-            raise ValueError("y must hold class labels, not fractions")
+        raise ValueError(
+            f"y should be a 1d array, or have a column for each neuron, but it has the "
+            f"shape {labels.shape} and X has {count} samples"
+        )
+    check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(labels)
     classes = np.unique(labels)
-    if labels.ndim == 2 and (labels.dtype.kind in "OSU" or binary_low(labels) is None):
+    if labels.size > count and binary_low(labels) is None:
         raise ValueError("y with a column for each neuron must be coded 0/1 or ±1")
     if len(classes) > 2:
-        return classes, labels[:, None] == classes
+        return classes, labels.reshape(count, 1) == classes
     return classes, labels.reshape(count, -1) == classes[-1]
 
 

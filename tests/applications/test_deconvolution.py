@@ -90,7 +90,7 @@ def test_a_known_alphabet_lowers_the_interference_and_locks_the_phase(alphabet):
     channel = CHANNEL * np.exp(1j * np.arange(5))
     signal = received(alphabet, channel, (3, 3000))
     blind, found = mk.deconvolve(signal), mk.deconvolve(signal, alphabet=alphabet)
-    assert found.result.converged.all()
+    assert found.converged.all()
     before, after = (
         mk.intersymbol_interference(channel, d.filter) for d in (blind, found)
     )
@@ -110,7 +110,7 @@ def test_units_and_single_precision(factor):
     signal = (factor * received(QAM)).astype(np.complex64)
     before = signal.copy()
     found = mk.deconvolve(signal, alphabet=QAM)
-    assert found.result.converged
+    assert found.converged
     assert found.output.dtype == np.complex64
     assert mk.intersymbol_interference(CHANNEL, found.filter / np.float64(1)) < -30
     assert np.array_equal(signal, before)
@@ -160,7 +160,7 @@ def test_bad_problems_do_not_spoil_a_batch(alphabet):
     signal = received(PAM, shape=(2, 2, 1000))
     signal[0, 1, 7], signal[1, 0] = np.inf, 1
     found = mk.deconvolve(signal, 9, alphabet=alphabet)
-    assert found.result.status[0, 1] == found.result.status[1, 0] == mk.Status.BAD_DATA
+    assert found.status[0, 1] == found.status[1, 0] == mk.Status.BAD_DATA
     alone = mk.deconvolve(signal[1, 1], 9, alphabet=alphabet)
     assert_allclose(found.filter[1, 1], alone.filter, atol=1e-6)
     assert mk.deconvolve(signal[0, :0], 9, alphabet=alphabet).output.shape == (0, 992)
@@ -174,3 +174,16 @@ def test_other_array_libraries(library, alphabet):
     found = mk.deconvolve(xp.asarray(signal), 9, alphabet=alphabet)
     assert type(found.output) is type(xp.asarray(signal))
     assert mk.intersymbol_interference(CHANNEL, found.filter).max() < -22
+
+
+def test_a_cost_of_ones_own_is_what_gets_optimised():
+    class Inverted(mk.ConstantModulus):
+        def cost(self, y):
+            plain = super().cost(y)
+            return plain._replace(value=-plain.value, gain=-plain.gain)
+
+    signal = received(np.r_[np.zeros(30), PAM])
+    criterion = Inverted(signal, 15)
+    result = solve(criterion)
+    assert result.converged
+    assert_allclose(result.value, -2 - solve(mk.ShalviWeinstein(signal, 15)).value)

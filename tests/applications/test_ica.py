@@ -63,7 +63,7 @@ def test_sub_and_super_gaussian_sources_are_unmixed(field, contrast, p, count):
     sources, samples = mixture(field, count)
     before = samples.copy()
     found = mk.independent_components(samples, p, contrast=contrast)
-    assert found.result.converged
+    assert found.converged
     assert matches(sources, found.sources).min() > 0.99
     assert_allclose(found.sources, (samples - found.mean) @ found.unmixing.T, atol=1e-9)
     assert_allclose(
@@ -156,7 +156,7 @@ def test_gaussian_sources_do_not_hide_the_others():
     rng = np.random.default_rng(0)
     sources = np.column_stack([mixture()[0], rng.normal(size=(3000, 3))])
     found = mk.independent_components(sources @ rng.normal(size=(7, 7)))
-    assert found.result.converged
+    assert found.converged
     assert matches(found.sources, sources[:, :4]).min() > 0.99
 
 
@@ -183,7 +183,7 @@ def test_bad_problems_do_not_spoil_a_batch(count):
     sources, samples = mixture(count=count, batch=(2, 2))
     samples[0, 1, 5, 0], samples[1, 0, :, 0] = np.inf, 1
     found = mk.independent_components(samples)
-    assert found.result.status[0, 1] == found.result.status[1, 0] == mk.Status.BAD_DATA
+    assert found.status[0, 1] == found.status[1, 0] == mk.Status.BAD_DATA
     assert np.isnan(found.sources[0, 1]).all()
     for i in (0, 1):
         assert matches(sources[i, i], found.sources[i, i]).min() > 0.99
@@ -206,3 +206,13 @@ def test_faint_samples_give_the_same_sources():
     samples = np.random.default_rng(0).laplace(size=(500, 2)) @ [[1, 2], [1, -1]]
     faint, plain = (mk.independent_components(samples * gain) for gain in (1e-60, 1))
     assert_allclose(faint.sources, plain.sources, atol=1e-4)
+
+
+def test_the_solvers_options_join_the_defaults():
+    samples = mixture()[1]
+    plain = mk.independent_components(samples)
+    timed = mk.independent_components(samples, stopping=mk.MaxTime(100), history=True)
+    assert timed.status is mk.Status.CONVERGED
+    assert len(timed.result.history.value) <= plain.result.iterations + 2
+    with pytest.raises(TypeError, match="did you mean 'starts'"):
+        mk.independent_components(samples, start=2)

@@ -161,11 +161,11 @@ def test_ten_thousand_patterns_of_a_thousand_bits_fit_in_500_megabytes(ones):
     [
         ({}, [[0, 1, 2]], None, "patterns must be coded 0/1 or ±1"),
         ({}, [[0, 1, -1]], None, "patterns must be coded 0/1 or ±1"),
-        ({}, [[0, 1, np.nan]], None, "patterns holds NaN"),
+        ({}, [[0, 1, np.nan]], None, "patterns contains NaN"),
         ({}, [[0, 1, 1], [0]], None, "patterns has rows of different"),
         ({}, [[0, 1]], None, "order 2 needs more than the 2 neurons"),
         ({}, [[0, 1, 1]], [1, -1, 1], "probes must be coded 0/1"),
-        ({}, [[0, 1, 1]], [1, np.inf, 1], "probes holds NaN or infinity"),
+        ({}, [[0, 1, 1]], [1, np.inf, 1], "probes contains infinity"),
         ({"center": True}, [[0, 1, 1]], None, "center must be one of"),
         ({"order": 11, "center": "both"}, np.eye(20), None, "stops at order 10"),
         ({"invariance": "shifts"}, np.eye(500), None, "the limit"),

@@ -92,16 +92,21 @@ def test_six_entries_a_column_are_within_reach():
 
 
 def test_hebbian_starts_find_more_rows_than_random_ones():
-    weights, x = planted(200, 100)
-
-    def first_round(start):
+    def first_round(start, seed):
+        weights, x = planted(100, 50, seed)
         with pytest.warns(ConvergenceWarning, match="raise max_rounds"):
-            network = ConstraintNetwork(start=start, max_rounds=1).fit(x)
+            network = ConstraintNetwork(start=start, max_rounds=1, rng=seed).fit(x)
         assert not network.converged_
         assert_allclose(x @ network.constraints_.T, 0, atol=1e-10)
         return rows_found(network.constraints_, weights)
 
-    assert first_round("hebbian") >= max(80, first_round("random") + 10)
+    # Rounding picks the null space's basis, and so in effect redraws the random starts.
+    # Single runs find 45 ± 1 and 29 ± 3 rows, so these means are far from the limits.
+    hebbian, random = (
+        np.mean([first_round(start, seed) for seed in range(8)])
+        for start in ("hebbian", "random")
+    )
+    assert hebbian >= max(41, random + 9)
 
 
 @pytest.mark.parametrize(
@@ -289,7 +294,7 @@ def test_too_few_patterns_are_pointed_out():
     ("settings", "patterns", "options", "message"),
     [
         ({}, [[1, 0], [0, 1], [1, 1]], {}, "no null space"),
-        ({}, [[1, np.nan]], {}, "patterns holds NaN"),
+        ({}, [[1, np.nan]], {}, "patterns contains NaN"),
         ({}, [[1, 1], [1]], {}, "patterns has rows of different"),
         ({}, np.ones((2, 5_001)), {}, "past the limit"),
         ({"tol": 2}, [[1, 1]], {}, "tol must be"),

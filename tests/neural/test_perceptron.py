@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV
 
 from manifoldkit.neural import ConvergenceWarning, HigherOrderPerceptron, shifts
 
@@ -160,27 +161,24 @@ def test_labels_come_back_as_given(y, form):
 
 
 def test_scikit_learn_can_search_for_the_order():
-    selection = pytest.importorskip("sklearn.model_selection")
     x = np.random.default_rng(0).choice([-1, 1], (200, 6))
     model = HigherOrderPerceptron(max_epochs=20)
     with pytest.warns(ConvergenceWarning):
-        search = selection.GridSearchCV(model, {"order": [1, 2]}, cv=2).fit(
-            x, x[:, 0] * x[:, 1]
-        )
+        search = GridSearchCV(model, {"order": [1, 2]}, cv=2).fit(x, x[:, 0] * x[:, 1])
     assert search.best_params_ == {"order": 2}
 
 
 @pytest.mark.parametrize(
     ("settings", "x", "y", "message"),
     [
-        ({}, [[1, np.nan], [0, 1]], [0, 1], r"X holds NaN .* \[0, 1\]"),
-        ({}, [[1, 0], [0, 1]], [0, np.nan], "y holds NaN"),
+        ({}, [[1, np.nan], [0, 1]], [0, 1], "X contains NaN"),
+        ({}, [[1, 0], [0, 1]], [0, np.nan], "y contains NaN"),
         ({}, [[1, 0], [1]], [0, 1], "X has rows of different"),
-        ({}, [1, 0], [0, 1], "one row for each sample"),
-        ({}, [[1j, 0]], [1], "real numbers"),
-        ({}, [[1, None]], [1], "hold numbers"),
+        ({}, [1, 0], [0, 1], "Expected 2D array"),
+        ({}, [[1j, 0]], [1], "Complex data"),
+        ({}, [[1, "a"]], [1], "strings"),
         ({}, [[1, 0]], [0, 1], "X has 1 samples"),
-        ({}, [[1], [2]], [0.5, 1], "class labels"),
+        ({}, [[1], [2]], [0.5, 1], "discrete classes"),
         ({}, [[1], [2]], [[0, 1], [2, 1]], "coded 0/1 or ±1"),
         ({"order": 0}, [[1]], [1], "order must be at least 1"),
         ({"order": 1.5}, [[1]], [1], "order must be a whole number"),
@@ -209,17 +207,16 @@ def test_misuse_after_construction_is_named():
     model.fit(np.eye(100)[:2], [0, 1])
     with pytest.raises(ValueError, match="past the limit"):
         model.weights()
-    with pytest.raises(ValueError, match=r"each training pattern had \(100,\)"):
+    with pytest.raises(ValueError, match="expecting 100 features"):
         model.predict(np.eye(3))
 
 
-@pytest.mark.filterwarnings("ignore::manifoldkit.neural.ConvergenceWarning")
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("seed", range(4))
 def test_converged_means_right_on_every_sample_even_where_fields_are_rounded(
     form, seed
 ):
     pixels, parity = 255 * (cube(4) > 0), cube(4).prod(axis=1)
-    neuron = HigherOrderPerceptron(4, form=form, max_epochs=200, rng=seed)
-    neuron.fit(pixels, parity)
-    assert neuron.converged_ == (neuron.score(pixels, parity) == 1)
+    neuron = HigherOrderPerceptron(4, form=form, rng=seed).fit(pixels, parity)
+    assert neuron.converged_
+    assert_array_equal(neuron.predict(pixels), parity)

@@ -1,14 +1,15 @@
 """The Bussgang cost, which compares an equaliser's output with an alphabet."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manifoldkit._support import validators
+from manifoldkit.applications.contrasts import Contrast, conjugate, sample_blocks
 from manifoldkit.applications.deconvolution.equalizers import Equalizer
-from manifoldkit.applications.ica.contrasts import Contrast, conjugate, sample_blocks
 from manifoldkit.arrays import (
     Array,
     as_floating,
@@ -47,13 +48,17 @@ class Bussgang(Equalizer):
     turns: ClassVar[int] = 31
 
     def __init__(
-        self, signal: Any, taps: int, alphabet: Any = None, noise: float = 0.8
+        self,
+        signal: Array,
+        taps: int,
+        alphabet: ArrayLike | None = None,
+        noise: float = 0.8,
     ) -> None:
         Equalizer.__init__(self, signal, taps)
         self._model(alphabet, noise)
 
     @classmethod
-    def after(cls, other: Equalizer, alphabet: Any) -> Self:
+    def after(cls, other: Equalizer, alphabet: ArrayLike | None) -> Self:
         """Return a sharp cost on another criterion's signal, to refine its optimum.
 
         The noise is taken to reach a third of the way to the nearest other symbol.
@@ -68,7 +73,7 @@ class Bussgang(Equalizer):
         criterion._model(symbols, ratio / (1 + ratio))
         return criterion
 
-    def _model(self, alphabet: Any, noise: float) -> None:
+    def _model(self, alphabet: ArrayLike | None, noise: float) -> None:
         validators.check_number("noise", noise, 0, 1)
         complex_valued = is_complex(self.frames)
         if alphabet is None:
@@ -129,7 +134,7 @@ def _moments(y: Array, axes: int) -> Array:
     )
 
 
-def unit_alphabet(alphabet: Any, complex_valued: bool) -> np.ndarray:
+def unit_alphabet(alphabet: ArrayLike | None, complex_valued: bool) -> np.ndarray:
     """Return distinct symbols with zero mean and unit power, as the outputs have."""
     symbols = np.unique(to_numpy(as_floating(alphabet, "alphabet")))
     if symbols.size < 2 or not np.isfinite(symbols).all():

@@ -1,30 +1,37 @@
 """Blind deconvolution in one call."""
 
-from typing import Any
+from typing import Unpack
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manifoldkit._support.batching import common_batch
 from manifoldkit.applications.deconvolution.bussgang import Bussgang
 from manifoldkit.applications.deconvolution.equalizers import ShalviWeinstein
+from manifoldkit.applications.whitening import Solved
 from manifoldkit.arrays import Array, as_floating, to_numpy
 from manifoldkit.result import Result
-from manifoldkit.solver.solving import maximize, minimize
-from manifoldkit.solver.stopping import GradientTolerance
+from manifoldkit.solver import (
+    GradientTolerance,
+    SolverOptions,
+    maximize,
+    minimize,
+    solver_options,
+)
 
 _ROUGHLY = GradientTolerance(0.01)
 
 
 @attrs.frozen(eq=False)
-class Deconvolution:
+class Deconvolution(Solved):
     """A blind equaliser and its output. A failed problem holds NaN.
 
     Attributes:
         output: The estimate of the source, of unit power and up to a delay and a phase:
             `numpy.convolve(signal − mean, filter, "valid")`.
         filter: The equaliser's taps, of shape `(..., taps)`.
-        result: The solver's result, with `converged` and `status`.
+        result: The solver's result.
     """
 
     output: Array
@@ -32,8 +39,14 @@ class Deconvolution:
     result: Result
 
 
+@solver_options()
 def deconvolve(
-    signal: Any, taps: int = 21, *, alphabet: Any = None, **options: Any
+    signal: Array,
+    taps: int = 21,
+    *,
+    alphabet: ArrayLike | None = None,
+    x0: Array | None = None,
+    **options: Unpack[SolverOptions],
 ) -> Deconvolution:
     """Undo an unknown channel, given only that its source is white and not Gaussian.
 
@@ -42,6 +55,7 @@ def deconvolve(
         taps: The length of the equaliser.
         alphabet: The source's possible symbols, if they are known. The `Bussgang` cost
             then lowers the interference further, and locks the phase to the alphabet.
+        x0: A start, as a point of `ShalviWeinstein`.
         **options: Those of `maximize`.
 
     Raises:
@@ -51,18 +65,23 @@ def deconvolve(
     criterion = ShalviWeinstein(signal, taps)
     sphere = criterion.sphere
     if alphabet is None:
-        result = maximize(criterion, sphere, **options)
+        result = maximize(criterion, sphere, x0, **options)
     else:
         refined = Bussgang.after(criterion, alphabet)
-        first: dict[str, Any] = {"n_jobs": options.get("n_jobs"), "stopping": _ROUGHLY}
-        for name in options.keys() & {"x0", "starts", "rng"}:
-            first[name] = options.pop(name)
-        rough = maximize(criterion, sphere, **first)
+        rough = maximize(
+            criterion,
+            sphere,
+            x0,
+            stopping=_ROUGHLY,
+            starts=options.pop("starts", 1),
+            rng=options.get("rng", 0),
+            n_jobs=options.get("n_jobs"),
+        )
         result = minimize(refined, sphere, refined.align(rough.x), **options)
     return Deconvolution(criterion.output(result.x), criterion.filter(result.x), result)
 
 
-def intersymbol_interference(channel: Any, filter: Any = (1.0,)) -> np.ndarray:
+def intersymbol_interference(channel: Array, filter: Array = (1.0,)) -> np.ndarray:
     """Return in dB the power of all other taps over the strongest, after both filters.
 
     Both have their taps along the last axis, and their batch axes broadcast. Without

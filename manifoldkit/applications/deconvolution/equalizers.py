@@ -1,7 +1,6 @@
 """Blind deconvolution on the unit sphere of whitened equalisers."""
 
 import abc
-from typing import Any
 
 import attrs
 import numpy as np
@@ -9,9 +8,9 @@ import numpy as np
 from manifoldkit._support import validators
 from manifoldkit._support.batching import batched
 from manifoldkit._support.soundness import require
+from manifoldkit.applications import contrasts
+from manifoldkit.applications.contrasts import Contrast, conjugate
 from manifoldkit.applications.deconvolution import windows
-from manifoldkit.applications.ica import contrasts
-from manifoldkit.applications.ica.contrasts import Contrast, conjugate
 from manifoldkit.applications.whitening import (
     Whitened,
     centre,
@@ -31,11 +30,8 @@ from manifoldkit.arrays import (
     scale,
 )
 from manifoldkit.criteria.criterion import Criterion, Evaluation, Restriction
-from manifoldkit.manifolds.hypersphere import (
-    ComplexHypersphere,
-    Hypersphere,
-    RealHypersphere,
-)
+from manifoldkit.manifolds import RealHypersphere, twin
+from manifoldkit.manifolds.hypersphere import Hypersphere
 from manifoldkit.manifolds.manifold import Manifold
 
 # With fewer windows for each tap, an equaliser fits the samples, not the channel.
@@ -57,7 +53,7 @@ class Equalizer(Whitened):
     count: int = 0
 
     @np.errstate(all="ignore")
-    def __init__(self, signal: Any, taps: int) -> None:
+    def __init__(self, signal: Array, taps: int) -> None:
         validators.check_count("taps", taps)
         signal = as_floating(signal, "signal")
         least = (WINDOWS_PER_TAP + 1) * taps
@@ -88,10 +84,9 @@ class Equalizer(Whitened):
         """Return the cost of the outputs `y`, with its derivatives."""
 
     @property
-    def sphere(self) -> Hypersphere:
+    def sphere(self) -> Manifold:
         """The manifold of the whitened equalisers."""
-        kind = ComplexHypersphere if is_complex(self.frames) else RealHypersphere
-        return kind(self.dimension)
+        return twin(RealHypersphere, is_complex(self.frames))(self.dimension)
 
     def filter(self, x: Array) -> Array:
         """Return the taps `(..., L)` of `x`, in the order that `numpy.convolve` takes."""

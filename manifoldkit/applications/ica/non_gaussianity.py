@@ -1,7 +1,7 @@
 """Independent component analysis, as the search for the least Gaussian outputs."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from manifoldkit._support.batching import batched, replace
 from manifoldkit._support.soundness import require
 from manifoldkit._support.validators import check_choice
-from manifoldkit.applications.ica import contrasts, ica_starts
-from manifoldkit.applications.ica.contrasts import conjugate
+from manifoldkit.applications import contrasts
+from manifoldkit.applications.contrasts import conjugate
+from manifoldkit.applications.ica import ica_starts
 from manifoldkit.applications.whitening import (
     Whitened,
     centre,
@@ -69,7 +70,7 @@ class NonGaussianity(Columns, Whitened):
     vectors: bool = False
 
     @np.errstate(all="ignore")
-    def __init__(self, samples: Any, contrast: str | None = None) -> None:
+    def __init__(self, samples: Array, contrast: str | None = None) -> None:
         samples = as_floating(samples, "samples")
         if contrast is None:
             contrast = "kurtosis" if is_complex(samples) else "gauss"
@@ -112,9 +113,8 @@ class NonGaussianity(Columns, Whitened):
         """Return the matrices M `(..., channels, p)`: samples ≈ sources Mᵀ + mean."""
         return self.colouring @ self.columns(x)
 
-    @np.errstate(
-        over="ignore"
-    )  # The whitener may overflow, but the search never reads it.
+    # The whitener may overflow, but the search never reads it.
+    @np.errstate(over="ignore")
     def in_single_precision(self) -> Self:
         """Return the criterion in single precision, which takes about half the time."""
         xp = namespace(self.white)

@@ -1,26 +1,29 @@
 """Independent component analysis in one call."""
 
 import math
-from typing import Any
+from typing import Unpack
 
 import attrs
 
 from manifoldkit._support import validators
-from manifoldkit.applications.ica import contrasts
+from manifoldkit.applications import contrasts
 from manifoldkit.applications.ica.non_gaussianity import NonGaussianity
+from manifoldkit.applications.whitening import Solved
 from manifoldkit.arrays import Array, adjoint, convert_like, is_complex
-from manifoldkit.manifolds import ComplexStiefel, Stiefel
+from manifoldkit.manifolds import Stiefel, twin
 from manifoldkit.result import Result
-from manifoldkit.solver.solving import maximize
-from manifoldkit.solver.stopping import GradientTolerance
+from manifoldkit.solver import (
+    GradientTolerance,
+    SolverOptions,
+    maximize,
+    merged,
+    solver_options,
+)
 from manifoldkit.steppers import LBFGS, RetractionStepper
-
-# The preconditioner is nearly the inverse Hessian, and old steps would mislead.
-_STEPPER = RetractionStepper(LBFGS(memory=1))
 
 
 @attrs.frozen(eq=False)
-class Separation:
+class Separation(Solved):
     """Independent components, in no special order. A failed problem holds NaN.
 
     Attributes:
@@ -28,7 +31,7 @@ class Separation:
         unmixing: U `(..., p, channels)`, with sources = (samples − mean) Uᵀ.
         mixing: M `(..., channels, p)`, with samples ≈ sources Mᵀ + mean.
         mean: The channels' means.
-        result: The solver's result, with `converged` and `status`.
+        result: The solver's result.
     """
 
     sources: Array
@@ -43,8 +46,15 @@ class Separation:
         return contrasts.kurtosis(self.sources.mT).value
 
 
+# The preconditioner is nearly the inverse Hessian, and old steps would mislead.
+@solver_options(stepper=RetractionStepper(LBFGS(memory=1)))
 def independent_components(
-    samples: Any, p: int | None = None, *, contrast: str | None = None, **options: Any
+    samples: Array,
+    p: int | None = None,
+    *,
+    contrast: str | None = None,
+    x0: Array | None = None,
+    **options: Unpack[SolverOptions],
 ) -> Separation:
     """Unmix linear mixtures of independent sources, sub- and super-Gaussian alike.
 
@@ -53,6 +63,7 @@ def independent_components(
         p: How many sources to draw out. By default one for each channel, less any
             channels that are constant or depend on others.
         contrast: As in `NonGaussianity`.
+        x0: A start, as a point of `NonGaussianity`.
         **options: Those of `maximize`. Unless `stopping` is given, the search ends at a
             tenth of the sampling error, for which single precision is ample.
 
@@ -68,15 +79,14 @@ def independent_components(
         raise ValueError(
             f"p must be at most {n}, the rank of the samples' covariance, not {p}"
         )
-    frames = (ComplexStiefel if is_complex(criterion.white) else Stiefel)(n, p)
-    searched = criterion
-    options.setdefault("stepper", _STEPPER)
-    if options.get("stopping") is None:
-        # Only turns among the p outputs are probed for saddles, so fewer go further.
-        tolerance = min(0.1 * math.sqrt(n / count), 2e-3) * (1 if p == n else 0.01)
-        options["stopping"] = GradientTolerance(tolerance)
-        searched = criterion.in_single_precision()
-    result = maximize(searched, frames, **options)
+    # Only turns among the p outputs are probed for saddles, so fewer go further.
+    tolerance = min(0.1 * math.sqrt(n / count), 2e-3) * (1 if p == n else 0.01)
+    result = maximize(
+        criterion if options.get("stopping") else criterion.in_single_precision(),
+        twin(Stiefel, is_complex(criterion.white))(n, p),
+        x0,
+        **merged(options, stopping=GradientTolerance(tolerance)),
+    )
     x = convert_like(result.x, criterion.white)
     if x.dtype != result.x.dtype:
         # One Newton step restores the orthonormality that single precision lacks.
