@@ -1,5 +1,6 @@
 """Reading what users pass in as NumPy arrays. Messages call the value `name`."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,42 @@ def dense_array(value: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} has rows of different lengths") from None
 
 
-def number_array(value: Any, name: str) -> np.ndarray:
-    """Do as `dense_array`, but raise a TypeError unless `value` holds numbers."""
+def number_array(
+    value: Any, name: str, ndim: int | None = None, real: bool = False
+) -> np.ndarray:
+    """Return `value` as an array of numbers in native byte order, with NaN for gaps.
+
+    Raises:
+        TypeError: It does not hold numbers, or holds complex ones but must be `real`.
+        ValueError: As for `dense_array`, or it does not have `ndim` axes.
+    """
     array = dense_array(value, name)
     if array.dtype.kind == "O":
-        # Data frames of mixed columns, and arrays of lists.
-        array = dense_array(array.tolist(), name)
-    if array.dtype.kind not in "biufc":
-        raise TypeError(f"{name} must hold numbers, not {array.dtype}")
+        # Data frames of mixed or nullable columns, lists with None, arrays of lists.
+        array = dense_array(np.where(_gaps(array), np.nan, array).tolist(), name)
+    if array.dtype.kind not in ("biuf" if real else "biufc"):
+        wanted = "real numbers" if real else "numbers"
+        raise TypeError(f"{name} must hold {wanted}, not {array.dtype}")
+    if ndim is not None and array.ndim != ndim:
+        raise ValueError(f"{name} must be {ndim}-dimensional; got shape {array.shape}")
+    if not array.dtype.isnative:
+        return array.astype(array.dtype.newbyteorder("="))
     return array
+
+
+def finite_array(
+    value: Any, name: str, ndim: int | None = None, real: bool = False
+) -> np.ndarray:
+    """Do as `number_array`, but raise a ValueError for a gap, NaN or infinity."""
+    array = number_array(value, name, ndim, real)
+    if array.dtype.kind in "fc" and not np.isfinite(array).all():
+        where = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise ValueError(f"{name} contains NaN or infinity, first at index {where}")
+    return array
+
+
+def _gaps(objects: np.ndarray) -> np.ndarray:
+    # Whoever holds pandas' NA has imported pandas.
+    na = getattr(sys.modules.get("pandas"), "NA", None)
+    gaps = [entry is None or entry is na for entry in objects.flat]
+    return np.array(gaps, bool).reshape(objects.shape)

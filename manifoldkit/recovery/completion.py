@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 import scipy.sparse
 
+from manifoldkit._support.conversion import number_array
 from manifoldkit.recovery.measurements import KnownEntries
 from manifoldkit.recovery.nuclear import recover_matrix
-from manifoldkit.recovery.observations import numeric_array
 from manifoldkit.recovery.results import MatrixRecovery
 from manifoldkit.recovery.vectors import in_double, is_single, result_dtype
 
@@ -55,7 +55,7 @@ def _known_entries(matrix: Any) -> scipy.sparse.csr_array:
         shape, values, places = stored.shape, stored.data, stored.coords
     else:
         data = matrix.data if np.ma.isMaskedArray(matrix) else matrix
-        array = numeric_array(data, "with_nans", ndim=2)
+        array = number_array(data, "with_nans", ndim=2)
         shape, places = (
             array.shape,
             np.nonzero(~(np.isnan(array) | np.ma.getmask(matrix))),

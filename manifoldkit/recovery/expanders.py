@@ -10,7 +10,8 @@ import attrs
 import numpy as np
 import scipy.sparse
 
-from manifoldkit.recovery.observations import finite_array, real_number, whole_number
+from manifoldkit._support.conversion import finite_array
+from manifoldkit._support.validators import check_between, check_count
 from manifoldkit.recovery.vectors import Array, gaussian, in_double, is_single
 
 
@@ -32,6 +33,8 @@ def operator_stack(operators: Any) -> Array:
     if isinstance(operators, list | tuple):
         operators = [a.toarray() if scipy.sparse.issparse(a) else a for a in operators]
     operators = finite_array(operators, "operators (d, m, n)", ndim=3)
+    if operators.size == 0:
+        raise ValueError(f"operators is empty: its shape is {operators.shape}")
     # Products of booleans or small integers would wrap around.
     return operators if operators.dtype.kind in "fc" else operators.astype(float)
 
@@ -82,7 +85,7 @@ class RankExpander:
         """Draw d matrices of shape (m, n) with `nonzeros` normal entries a column."""
         rng = np.random.default_rng(rng)
         dense = cls.gaussian(n, m, d, dtype=dtype, rng=rng).operators
-        kept = np.arange(m)[:, None] < whole_number(nonzeros, "nonzeros", m)
+        kept = np.arange(m)[:, None] < check_count("nonzeros", nonzeros, most=m)
         return cls(dense * rng.permuted(np.broadcast_to(kept, dense.shape), axis=1))
 
     def __call__(self, x: Any) -> Array:
@@ -104,13 +107,13 @@ class RankExpander:
         coordinate axes, where sparse operators are weakest.
         """
         d, _, n = self.operators.shape
-        rank = whole_number(rank, "rank", n)
-        epsilon = real_number(epsilon, "epsilon", 0, 1)
+        rank = check_count("rank", rank, most=n)
+        epsilon = check_between("epsilon", epsilon, 0, 1)
         rng = np.random.default_rng(rng)
         dtype = self.operators.dtype
         rounding = 1e-5 if is_single(dtype) else 1e-10
         least, witness = np.inf, np.empty((n, 0))
-        for sample in range(whole_number(samples, "samples")):
+        for sample in range(check_count("samples", samples)):
             if sample % 2:
                 basis = np.zeros((n, rank), in_double(dtype))
                 basis[rng.choice(n, rank, replace=False), np.arange(rank)] = 1
@@ -132,8 +135,8 @@ def expander_size(n: int, rank: int) -> tuple[int, int]:
     itself, well inside the algebraic region. That gives m ≈ 2√(n·rank) and
     d ≈ √(n/rank). Where no m < n will do, the answer is (n, 1).
     """
-    n = whole_number(n, "n")
-    rank = whole_number(rank, "rank", n)
+    n = check_count("n", n)
+    rank = check_count("rank", rank, most=n)
     best = int(np.sqrt(n / rank))
     return min((n, 1), *((d * rank - (-n // d), d) for d in (best, best + 1)))
 
@@ -144,7 +147,7 @@ def in_algebraic_region(n: int, m: int, d: int, rank: int) -> bool:
     With m < n the region is d·rank < m and n ≤ d·(m − (d − 1)·rank).
     """
     d, m, n = _shape(n, m, d)
-    rank = whole_number(rank, "rank", n)
+    rank = check_count("rank", rank, most=n)
     return m >= n or (d * rank < m and n <= d * (m - (d - 1) * rank))
 
 
@@ -160,4 +163,4 @@ def square(value: Any, name: str, size: int) -> Array:
 
 
 def _shape(n: int, m: int, d: int) -> tuple[int, int, int]:
-    return whole_number(d, "d"), whole_number(m, "m"), whole_number(n, "n")
+    return check_count("d", d), check_count("m", m), check_count("n", n)

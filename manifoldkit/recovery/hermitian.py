@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from manifoldkit._support.validators import check_count
 from manifoldkit.recovery.algebraic import (
     DOUBLE,
     SINGLE,
@@ -13,7 +14,6 @@ from manifoldkit.recovery.algebraic import (
 )
 from manifoldkit.recovery.expanders import operator_stack, square
 from manifoldkit.recovery.hermitian_fit import Fitter
-from manifoldkit.recovery.observations import whole_number
 from manifoldkit.recovery.results import HermitianRecovery
 from manifoldkit.recovery.vectors import (
     Array,
@@ -66,7 +66,7 @@ def _recover(operators: Any, y: Any, rank: int | None, psd: bool) -> HermitianRe
     operators = operator_stack(operators)
     y = square(y, "Y", operators.shape[1])
     if rank is not None:
-        rank = whole_number(rank, "rank", operators.shape[2])
+        rank = check_count("rank", rank, most=operators.shape[2])
     dtype = result_dtype(operators.dtype, y.dtype)
     tolerances = SINGLE if is_single(operators.dtype, y.dtype) else DOUBLE
     operators, y = operators.astype(in_double(dtype)), y.astype(in_double(dtype))

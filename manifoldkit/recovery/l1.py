@@ -9,8 +9,8 @@ from manifoldkit.recovery.linear_maps import LinearMap, Products, checked_proble
 from manifoldkit.recovery.multipliers import (
     Candidate,
     Constraint,
+    Iterate,
     Model,
-    Point,
     Survey,
     minimize_norm,
 )
@@ -51,17 +51,17 @@ class L1Model(Model):
     def __init__(self, linear_map: LinearMap) -> None:
         self.map = linear_map
 
-    def zero(self) -> Point:
+    def zero(self) -> Iterate:
         image, values = (np.zeros(size, self.map.dtype) for size in self.map.shape)
-        return Point(values, image)
+        return Iterate(values, image)
 
-    def survey(self, point: Point, w: Array, level: float, proof: bool) -> Survey:
+    def survey(self, point: Iterate, w: Array, level: float, proof: bool) -> Survey:
         correlations = np.abs(self.map.adjoint(w))
         return Survey(float(correlations.max()), correlations)
 
     def improve(
-        self, point: Point, survey: Survey, problem: Subproblem, accuracy: float
-    ) -> tuple[Point, bool]:
+        self, point: Iterate, survey: Survey, problem: Subproblem, accuracy: float
+    ) -> tuple[Iterate, bool]:
         if self.map.matrix_free:
             whole = Products(self.map.apply, self.map.adjoint)
             return _descend(whole, np.ones(1), point, problem, accuracy)
@@ -71,29 +71,29 @@ class L1Model(Model):
         urgency = np.where(support, np.inf, survey.findings)
         chosen = np.sort(np.argpartition(urgency, -count)[-count:])
         columns, energies = self.map.columns(chosen)
-        part = Point(point.values[chosen], point.image)
+        part = Iterate(point.values[chosen], point.image)
         energies = np.maximum(energies, 1e-24)
         part, exhausted = _descend(columns, energies, part, problem, accuracy)
         values = np.zeros_like(point.values)
         values[chosen] = part.values
-        return Point(values, part.image), exhausted
+        return Iterate(values, part.image), exhausted
 
     def rescue(self, constraint: Constraint) -> Candidate | None:
         rows, columns = self.map.shape
         if rows * columns * min(rows, columns) > _BARRIER_WORK or not self.map.singular:
             return None
         x, w = follow_central_path(self.map.singular, constraint)
-        point = Point(x, self.map.apply(x))
+        point = Iterate(x, self.map.apply(x))
         return Candidate(point, w, self.survey(point, w, 1.0, proof=True).dual_norm)
 
 
 def _descend(
     columns: Products,
     energies: Array,
-    point: Point,
+    point: Iterate,
     problem: Subproblem,
     accuracy: float,
-) -> tuple[Point, bool]:
+) -> tuple[Iterate, bool]:
     """Take FISTA steps with restarts, each followed by the best rescaling."""
     best = problem.best_multiple(point.image, point.norm)
     point = ahead = point.times(best.scale)
@@ -104,7 +104,7 @@ def _descend(
         while True:
             steps = t / energies
             values = _shrink(ahead.values + steps * pull, steps * best.level)
-            trial = Point(values, columns.apply(values))
+            trial = Iterate(values, columns.apply(values))
             move, image_move = values - ahead.values, trial.image - ahead.image
             weighted = energies * move
             room, curvature = inner(move, weighted), inner(image_move, image_move)
@@ -120,7 +120,7 @@ def _descend(
         progress = trial.values - point.values
         run = 0 if inner(weighted, progress) < 0 else run + 1
         momentum = run / (run + 3)
-        ahead = Point(
+        ahead = Iterate(
             trial.values + momentum * progress,
             trial.image + momentum * (trial.image - point.image),
         )

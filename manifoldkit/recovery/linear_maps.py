@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, lsqr
 
-from manifoldkit.recovery.observations import finite_array, numeric_array
+from manifoldkit._support.conversion import finite_array, number_array
 from manifoldkit.recovery.vectors import (
     Array,
     gaussian,
@@ -124,7 +124,7 @@ class LinearMap:
             return None
         units = np.eye(side, dtype=self.dtype)
         if not self.matrix_free:
-            matrix = numeric_array(self.matrix, "operator", ndim=2) / self.gain
+            matrix = number_array(self.matrix, "operator", ndim=2) / self.gain
         elif rows < columns:
             matrix = np.array([self.adjoint(unit) for unit in units]).conj()
         else:
@@ -183,8 +183,10 @@ def checked_problem(operator: Any, y: Any) -> tuple[LinearMap, Array, np.dtype, 
     if hasattr(operator, "matvec"):
         operator = aslinearoperator(operator)
     elif not scipy.sparse.issparse(operator):
-        operator = numeric_array(operator, "operator", ndim=2)
+        operator = number_array(operator, "operator", ndim=2)
     y = finite_array(y, "y", ndim=1)
+    if y.size == 0:
+        raise ValueError("y is empty")
     if operator.shape[:-1] != y.shape or operator.shape[-1] == 0:
         raise ValueError(
             f"operator must have one row for each of the {y.size} entries of y, and a "

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from manifoldkit.recovery.linear_maps import LinearMap
-from manifoldkit.recovery.multipliers import Point
+from manifoldkit.recovery.multipliers import Iterate
 from manifoldkit.recovery.results import product_entries
 from manifoldkit.recovery.vectors import Array
 
@@ -51,7 +51,7 @@ class Measurements(ABC):
     def adjoint(self, w: Array) -> Any:
         """Return A*(w)."""
 
-    def near(self, point: Point, w: Array, back: Any) -> FactorProducts:
+    def near(self, point: Iterate, w: Array, back: Any) -> FactorProducts:
         """Return the quickest products for use near `point` and A*(w) = back."""
         return FactorProducts(self.apply, self.adjoint)
 
@@ -71,7 +71,7 @@ class MappedMatrix(Measurements):
     def adjoint(self, w: Array) -> Array:
         return self.map.adjoint(w).reshape(self.shape)
 
-    def near(self, point: Point, w: Array, back: Any) -> FactorProducts:
+    def near(self, point: Iterate, w: Array, back: Any) -> FactorProducts:
         left, right = point.frame
         x = (left * point.values) @ right.conj().T
         apply, adjoint = self.map.near(x.ravel(), point.image, w, back.ravel())

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from manifoldkit._support.validators import check_between
 from manifoldkit.recovery.linear_maps import LinearMap
-from manifoldkit.recovery.observations import real_number
 from manifoldkit.recovery.subproblem import Subproblem
 from manifoldkit.recovery.vectors import Array, inner, length, magnitude, rescaled
 
@@ -22,7 +22,7 @@ _MOST_ROUNDS = 200
 _PATIENCE = 30
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """A point x, with A(x) and ‖x‖.
 
     Attributes:
@@ -39,8 +39,8 @@ class Point(NamedTuple):
     def norm(self) -> float:
         return float(np.abs(self.values).sum())
 
-    def times(self, scale: float) -> "Point":
-        return Point(scale * self.values, scale * self.image, self.frame)
+    def times(self, scale: float) -> "Iterate":
+        return Iterate(scale * self.values, scale * self.image, self.frame)
 
 
 class Survey(NamedTuple):
@@ -53,7 +53,7 @@ class Survey(NamedTuple):
 class Candidate(NamedTuple):
     """A point with a dual vector w, for which `dual_norm` is at least ‖A*(w)‖°."""
 
-    point: Point
+    point: Iterate
     w: Array
     dual_norm: float
     stuck: bool = False
@@ -67,7 +67,7 @@ class Constraint:
     epsilon: float
     tol: float
 
-    def excess(self, point: Point) -> float:
+    def excess(self, point: Iterate) -> float:
         return length(self.y - point.image) - self.epsilon
 
     def bound(self, w: Array, dual_norm: float) -> float:
@@ -75,7 +75,7 @@ class Constraint:
         worth = inner(self.y, w) - self.epsilon * length(w)
         return worth / dual_norm if worth > 0 and dual_norm > 0 else 0.0
 
-    def proves(self, point: Point, bound: float) -> bool:
+    def proves(self, point: Iterate, bound: float) -> bool:
         # A norm below the bound shows that the small excess is buying too much.
         gap = abs(point.norm - bound)
         return gap <= self.tol * point.norm and self.excess(point) <= self.tol
@@ -91,17 +91,17 @@ class Model(ABC):
     map: LinearMap | None
 
     @abstractmethod
-    def zero(self) -> Point:
+    def zero(self) -> Iterate:
         """Return the point zero."""
 
     @abstractmethod
-    def survey(self, point: Point, w: Array, level: float, proof: bool) -> Survey:
+    def survey(self, point: Iterate, w: Array, level: float, proof: bool) -> Survey:
         """Examine A*(w). Only with `proof` must the dual norm be an upper bound."""
 
     @abstractmethod
     def improve(
-        self, point: Point, survey: Survey, problem: Subproblem, accuracy: float
-    ) -> tuple[Point, bool]:
+        self, point: Iterate, survey: Survey, problem: Subproblem, accuracy: float
+    ) -> tuple[Iterate, bool]:
         """Solve the subproblem until the subgradient is right to `accuracy`.
 
         Also tell whether the iterations ran out first.
@@ -160,12 +160,12 @@ def _candidates(model: Model, constraint: Constraint) -> Iterator[Candidate]:
 
 def minimize_norm(
     model: Model, y: Array, epsilon: float, tol: float | None, single: bool
-) -> tuple[Point, dict[str, Any]]:
+) -> tuple[Iterate, dict[str, Any]]:
     """Return the answer in the user's units, and the fields that say what is proven."""
-    epsilon = real_number(epsilon, "epsilon", 0, np.inf)
+    epsilon = check_between("epsilon", epsilon, 0, np.inf)
     if tol is None:
         tol = 1e-4 if single else 1e-6
-    tol = real_number(tol, "tol", 1e-6 if single else 1e-12, 0.1)
+    tol = check_between("tol", tol, 1e-6 if single else 1e-12, 0.1)
     size = magnitude(y)
     if size <= epsilon:
         point, dual, bound, certified = model.zero(), np.zeros_like(y), 0.0, True
@@ -185,10 +185,10 @@ def minimize_norm(
         "lower_bound": scale * bound,
         "dual": dual / gain,
     }
-    return Point(values, size * point.image, point.frame), report
+    return Iterate(values, size * point.image, point.frame), report
 
 
-def _settle(model: Model, constraint: Constraint) -> tuple[Point, Array, float, str]:
+def _settle(model: Model, constraint: Constraint) -> tuple[Iterate, Array, float, str]:
     """Return the last point, its dual vector, the bound from that, and the verdict."""
     y, epsilon, tol = constraint.y, constraint.epsilon, constraint.tol
     examined, proven = False, f"the duality gap is at most {tol:g}"
@@ -218,7 +218,7 @@ def _settle(model: Model, constraint: Constraint) -> tuple[Point, Array, float, 
 
 def _closest_fit(
     model: Model, constraint: Constraint, closest: Array
-) -> tuple[Point, Array, float, str]:
+) -> tuple[Iterate, Array, float, str]:
     """Answer inconsistent measurements with the least x among the closest fits."""
     point, size = model.zero(), length(closest)
     if size > constraint.tol:

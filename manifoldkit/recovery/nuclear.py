@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manifoldkit._support.conversion import dense_array
+from manifoldkit._support.validators import check_count
 from manifoldkit.recovery.factored import FactoredFit
 from manifoldkit.recovery.fitting import fit_factors
 from manifoldkit.recovery.linear_maps import LinearMap, checked_problem
@@ -12,12 +13,11 @@ from manifoldkit.recovery.measurements import MappedMatrix, Measurements
 from manifoldkit.recovery.multipliers import (
     Candidate,
     Constraint,
+    Iterate,
     Model,
-    Point,
     Survey,
     minimize_norm,
 )
-from manifoldkit.recovery.observations import whole_number
 from manifoldkit.recovery.results import MatrixRecovery
 from manifoldkit.recovery.spectrum import Spectrum, examine
 from manifoldkit.recovery.subproblem import Subproblem
@@ -51,7 +51,7 @@ def minimize_nuclear_norm(
     """
     if dense_array(shape, "shape").shape != (2,):
         raise ValueError(f"shape must be (rows, columns); got {shape!r}")
-    rows, columns = (whole_number(size, "each entry of shape") for size in shape)
+    rows, columns = (check_count("each entry of shape", size) for size in shape)
     linear_map, y, dtype, single = checked_problem(operator, y)
     if linear_map.shape[1] != rows * columns:
         raise ValueError(
@@ -93,20 +93,20 @@ class NuclearModel(Model):
         self.measurements = measurements
         self.map = measurements.map
 
-    def zero(self) -> Point:
+    def zero(self) -> Iterate:
         dtype = self.measurements.dtype
         frame = [np.zeros((size, 0), dtype) for size in self.measurements.shape]
-        return Point(np.zeros(0), np.zeros(self.measurements.count, dtype), frame)
+        return Iterate(np.zeros(0), np.zeros(self.measurements.count, dtype), frame)
 
-    def survey(self, point: Point, w: Array, level: float, proof: bool) -> Survey:
+    def survey(self, point: Iterate, w: Array, level: float, proof: bool) -> Survey:
         back = self.measurements.adjoint(w)
         count = max(6, point.values.size)
         spectrum = examine(back, point.frame[0], point.frame[1], level, count, proof)
         return Survey(spectrum.norm, Findings(w, back, spectrum, level))
 
     def improve(
-        self, point: Point, survey: Survey, problem: Subproblem, accuracy: float
-    ) -> tuple[Point, bool]:
+        self, point: Iterate, survey: Survey, problem: Subproblem, accuracy: float
+    ) -> tuple[Iterate, bool]:
         w, back, spectrum, level = survey.findings
         if point.values.size == 0:
             level = min(
@@ -159,7 +159,7 @@ class NuclearModel(Model):
         sizes[: values.size] = values
         return pairs[:, kept] * np.sqrt(sizes[kept])
 
-    def _balanced(self, x: Array) -> Point:
+    def _balanced(self, x: Array) -> Iterate:
         """Return the singular value decomposition of L·Rᴴ."""
         left, right = map(np.linalg.qr, np.split(x, self.measurements.shape[:1]))
         u, values, vh = np.linalg.svd(left.R @ right.R.conj().T)
@@ -167,7 +167,7 @@ class NuclearModel(Model):
         frame = left.Q @ u[:, kept], right.Q @ vh[kept].conj().T
         return self._measured(values[kept], frame)
 
-    def _measured(self, values: Array, frame: tuple[Array, Array]) -> Point:
-        return Point(
+    def _measured(self, values: Array, frame: tuple[Array, Array]) -> Iterate:
+        return Iterate(
             values, self.measurements.apply(frame[0] * values, frame[1]), frame
         )

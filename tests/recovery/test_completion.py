@@ -69,6 +69,8 @@ def test_a_large_matrix_is_never_formed(rng, error):
     "given",
     [
         [[1, 1], [1, np.nan]],
+        [[1, 1], [1, None]],
+        np.array([[1, 1], [1, np.nan]], ">f8"),
         np.ma.masked_equal([[1, 1], [1, 7]], 7),
         scipy.sparse.csr_matrix([[1, 1], [1, 0]]),
         scipy.sparse.dok_array(np.array([[1, 1], [1, np.nan]])),
@@ -136,7 +138,7 @@ def test_the_spectral_bound_is_safe_and_tight_in_a_cluster(shape, hidden, dtype,
         (scipy.sparse.csr_array((2, 2)), "no known entry"),
         ([[1, np.inf]], "infinity"),
         ([1, np.nan], "2-dimensional"),
-        ([[1, None]], "must hold numbers"),
+        ([[1, "a"]], "must hold numbers"),
         (scipy.sparse.coo_array(([1, 2], ([0, 0], [0, 0]))), "more than once"),
     ],
 )
