@@ -38,7 +38,10 @@ def flag(faults: Array, sound: Array, status: Status) -> Array:
 
 
 def normalize_hermitian(
-    matrix: Array, not_finite: Status, not_hermitian: Status
+    matrix: Array,
+    not_finite: Status,
+    not_hermitian: Status,
+    tolerance: float = ROUNDING,
 ) -> tuple[Array, Array, Array, Array]:
     """Return the Hermitian part over the largest entry, that entry, a norm, and faults."""
     xp = namespace(matrix)
@@ -52,5 +55,5 @@ def normalize_hermitian(
     matrix = half + adjoint(half)
     skew = half - 0.5 * matrix
     norm = real_inner(matrix, matrix) ** 0.5
-    hermitian = 4 * real_inner(skew, skew) ** 0.5 <= ROUNDING * norm
+    hermitian = 4 * real_inner(skew, skew) ** 0.5 <= tolerance * norm
     return matrix, peak, norm, flag(faults, hermitian, not_hermitian)

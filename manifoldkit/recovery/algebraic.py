@@ -143,8 +143,6 @@ def recover_exactly(
 
     spectrum = by_magnitude((target + target.conj().T) / 2)
     rank = spectrum.significant(tolerances.eigenvalue, psd=False).values.size
-    if np.linalg.norm(target - target.conj().T) > 2 * tolerances.residual * size:
-        return None, "Y is not quite Hermitian, so it is noisy"
     if psd and (spectrum.values[:rank] < 0).any():
         return None, "Y has negative eigenvalues: it is noisy, or X is indefinite"
     if rank == m < n:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from manifoldkit._support.soundness import normalize_hermitian
 from manifoldkit._support.validators import check_count
 from manifoldkit.recovery.algebraic import (
     DOUBLE,
@@ -19,15 +20,15 @@ from manifoldkit.recovery.vectors import (
     Array,
     in_double,
     is_single,
-    length,
     magnitude,
     narrowed,
     rescaled,
     result_dtype,
 )
+from manifoldkit.result import Status
 
 # Noise may leave Y this far from Hermitian. More shows a mistake.
-_MOST_SKEW = 0.25
+_MOST_SKEW = 0.5
 
 
 def recover_psd(operators: Any, Y: Any, rank: int | None = None) -> HermitianRecovery:
@@ -73,15 +74,19 @@ def _recover(operators: Any, y: Any, rank: int | None, psd: bool) -> HermitianRe
     gain, size = magnitude(operators) or 1.0, magnitude(y) or 1.0
     operators /= gain
     y /= size
-    if (skew := length(y - y.conj().T) / 2) > _MOST_SKEW:
+    hermitian, peak, _, fault = normalize_hermitian(
+        y, Status.BAD_DATA, Status.BAD_DATA, _MOST_SKEW
+    )
+    if fault:
         raise ValueError(
-            f"Y must be Hermitian, but its skew part has {skew:.0%} of its norm"
+            "Y must be Hermitian, but is too far from it to be merely noisy"
         )
 
     estimate, gap = recover_exactly(operators, y, psd, tolerances)
-    method = "fit" if estimate is None else "algebraic"
+    method, status = "algebraic", Status.CONVERGED
     if estimate is None:
-        estimate = _fit(operators, (y + y.conj().T) / 2, rank, psd, tolerances)
+        method = "fit"
+        estimate, status = _fit(operators, peak * hermitian, rank, psd, tolerances)
     residual = estimate.residual(operators, y)
     kind = "positive semidefinite" if psd else "Hermitian"
     reason = gap or f"no other {kind} matrix gives this Y"
@@ -93,6 +98,7 @@ def _recover(operators: Any, y: Any, rank: int | None, psd: bool) -> HermitianRe
     vectors = estimate.vectors.astype(dtype, copy=False)
     return HermitianRecovery(
         certified=not gap,
+        status=status,
         reason=reason,
         residual=residual * size,
         left=vectors,
@@ -104,9 +110,10 @@ def _recover(operators: Any, y: Any, rank: int | None, psd: bool) -> HermitianRe
 
 def _fit(
     operators: Array, y: Array, rank: int | None, psd: bool, tolerances: Tolerances
-) -> Estimate:
+) -> tuple[Estimate, Status]:
     if not (y.any() and operators.any()):
-        return Estimate(np.zeros((operators.shape[2], 0), y.dtype), np.zeros(0))
+        none = np.zeros((operators.shape[2], 0), y.dtype)
+        return Estimate(none, np.zeros(0)), Status.CONVERGED
     fitter = Fitter(operators, y, psd, tolerances.residual)
     fit = fitter.at_best_rank(tolerances) if rank is None else fitter.at_rank(rank)
-    return fitter.original(fit).significant(tolerances.eigenvalue, psd)
+    return fitter.original(fit).significant(tolerances.eigenvalue, psd), fit.status

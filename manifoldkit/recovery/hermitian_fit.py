@@ -9,8 +9,11 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from manifoldkit.arrays import Tree
+from manifoldkit._support.batching import batched
+from manifoldkit._support.seeds import start_generator
+from manifoldkit.arrays import Tree, adjoint, real_inner
 from manifoldkit.criteria import Criterion, Evaluation
+from manifoldkit.manifolds import Euclidean, RealHypersphere, twin
 from manifoldkit.recovery.algebraic import (
     Estimate,
     Tolerances,
@@ -18,10 +21,12 @@ from manifoldkit.recovery.algebraic import (
     least_seen,
 )
 from manifoldkit.recovery.fitting import fit_factors
-from manifoldkit.recovery.vectors import Array, gaussian, length
+from manifoldkit.recovery.vectors import Array, gaussian
+from manifoldkit.result import Result, Status
 from manifoldkit.solver.progress import Progress
 
-_ATTEMPTS = 4
+# Fits that run as one batch, in case some end in local minima.
+_STARTS = 3
 # A column that fits only noise gains about four times the noise of each parameter.
 _SIGNIFICANT = 6
 
@@ -37,23 +42,25 @@ class ExpanderMisfit(Criterion):
 
     stacked: Array
     y: Array
-    signs: Array
-    accuracy: float
+    signs: Array = batched(core_ndim=1)
+    accuracy: float = 1e-7
 
     def evaluate(self, x: Array) -> Evaluation:
-        m, width = len(self.y), x.shape[1]
+        rows = (*x.shape[:-2], len(self.y), -1)
         images = self.stacked @ x
-        signed = (images * self.signs).reshape(m, -1)
-        error = signed @ images.reshape(m, -1).conj().T - self.y
-        pulled = (error @ signed).reshape(-1, width)
-        value = np.vdot(error, error).real / 2
+        signed = (images * self.signs[..., None, :]).reshape(rows)
+        error = signed @ adjoint(images.reshape(rows)) - self.y
+        pulled = (error @ signed).reshape(images.shape)
+        value = real_inner(error, error) / 2
         return Evaluation(value, 2 * (self.stacked.T @ pulled.conj()).conj(), value)
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         # The misfit's share keeps a vanishing column from taking huge steps.
         m, d = len(self.y), len(self.stacked) // len(self.y)
-        damping = 2 * np.sqrt(shared / m) + 1e-15
-        return np.linalg.inv((3 / d) * (x.conj().T @ x) + damping * np.eye(x.shape[1]))
+        damping = np.multiply.outer(
+            2 * np.sqrt(shared / m) + 1e-15, np.eye(x.shape[-1])
+        )
+        return np.linalg.inv((3 / d) * (adjoint(x) @ x) + damping)
 
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
         return v @ preconditioner
@@ -61,16 +68,19 @@ class ExpanderMisfit(Criterion):
     def gradient_scale(self, x: Array, value: Array) -> Array:
         return np.sqrt(2 * value) + 1e-3
 
-    def solved(self, progress: Progress) -> bool:
-        """Tell whether the misfit has vanished, or its gradient relative to it."""
+    def solved(self, progress: Progress) -> Array:
+        """Tell whether any misfit has vanished, or each gradient relative to its own."""
         misfit = np.sqrt(2 * progress.value)
         exact = max(self.accuracy**2.3, 1e-14)
-        return misfit <= exact or progress.gradient_norm <= self.accuracy * misfit
+        return (misfit <= exact).any() | (
+            progress.gradient_norm <= self.accuracy * misfit
+        )
 
 
 class Fit(NamedTuple):
     estimate: Estimate
     misfit: float
+    status: Status
 
 
 class Fitter:
@@ -87,22 +97,29 @@ class Fitter:
         self.psd, self.exact = psd, exact
         trace = float(np.trace(y).real)
         self.alpha = trace if psd and trace > 0 else None
-        self.rng = np.random.default_rng(0)
+        self.rng = start_generator(0)
 
     def at_rank(self, rank: int) -> Fit:
-        """Fit from fresh starts until one is exact, or two agree."""
+        """Fit with two spare columns, which avoid local minima; then cut and polish."""
         rank = min(rank, self.operators.shape[2])
         basis = self._subspace(rank)
-        best = self._attempt(basis, rank)
-        for _ in range(_ATTEMPTS - 1):
-            if best.misfit <= self.exact:
-                break
-            other = self._attempt(basis, rank)
-            agree = abs(other.misfit - best.misfit) <= 1e-3 * best.misfit
-            best = min(best, other, key=lambda fit: fit.misfit)
-            if agree:
-                break
-        return best
+        leading = self.spectrum.values[: len(self.operators) * rank]
+        negative = 0 if self.psd else round(rank * np.mean(leading < 0)) + 1
+        signs = np.where(np.arange(rank + 2) < negative, -1.0, 1.0)
+        x = gaussian(self.rng, (_STARTS, basis.shape[1], rank + 2), self.y.dtype)
+        x *= 0.1 / np.sqrt(x[0].size)
+        rough = self._descend(self.operators @ basis, x, signs, 1e-2, 150).x
+        cuts = [Estimate.of(x, np.diag(signs)).where(slice(rank)) for x in rough]
+        x = basis @ np.array([cut.vectors * np.abs(cut.values) ** 0.5 for cut in cuts])
+        signs = np.where([self.psd | (cut.values >= 0) for cut in cuts], 1.0, -1.0)
+        result = self._descend(self.operators, x, signs, 1e-7, 2000)
+        best = np.nanargmin(result.value)
+        status = result.status[best]
+        return Fit(
+            Estimate.of(result.x[best], np.diag(signs[best])),
+            (2 * result.value[best]) ** 0.5,
+            Status.CONVERGED if status is Status.STOPPED else status,
+        )
 
     def at_best_rank(self, tolerances: Tolerances) -> Fit:
         """Raise the rank from a guess, while each column explains more than noise."""
@@ -160,23 +177,11 @@ class Fitter:
         null = self.spectrum.vectors[:, d * rank :]
         return least_seen(self.operators, null, count).vectors
 
-    def _attempt(self, basis: Array, rank: int) -> Fit:
-        """Fit with two spare columns, which avoid local minima; then cut and polish."""
-        leading = self.spectrum.values[: len(self.operators) * rank]
-        negative = 0 if self.psd else round(rank * np.mean(leading < 0)) + 1
-        signs = np.where(np.arange(rank + 2) < negative, -1.0, 1.0)
-        x = gaussian(self.rng, (basis.shape[1], rank + 2), self.y.dtype)
-        x *= 0.1 / length(x)
-        rough = self._descend(self.operators @ basis, x, signs, 1e-2, 150)
-        vectors, values = rough.estimate.where(slice(rank))
-        x = basis @ vectors * np.sqrt(np.abs(values))
-        signs = np.where(self.psd | (values >= 0), 1.0, -1.0)
-        return self._descend(self.operators, x, signs, 1e-7, 2000)
-
     def _descend(
         self, operators: Array, x: Array, signs: Array, accuracy: float, steps: int
-    ) -> Fit:
+    ) -> Result:
         stacked = operators.transpose(1, 0, 2).reshape(-1, operators.shape[2])
         misfit = ExpanderMisfit(stacked, self.y, signs, accuracy)
-        x, _ = fit_factors(misfit, x, self.alpha, misfit.solved, steps)
-        return Fit(Estimate.of(x, np.diag(signs)), float(np.sqrt(2 * misfit.value(x))))
+        kind, size = (RealHypersphere, [self.alpha]) if self.alpha else (Euclidean, [])
+        manifold = twin(kind, np.iscomplexobj(x))(*x.shape[1:], *size)
+        return fit_factors(misfit, manifold, x, misfit.solved, steps)

@@ -16,6 +16,7 @@ from manifoldkit._support.validators import check_between
 from manifoldkit.recovery.linear_maps import LinearMap
 from manifoldkit.recovery.subproblem import Subproblem
 from manifoldkit.recovery.vectors import Array, inner, length, magnitude, rescaled
+from manifoldkit.result import Status
 
 _MOST_ROUNDS = 200
 # Give up after this many rounds without progress.
@@ -177,8 +178,10 @@ def minimize_norm(
     gain = model.map.gain if model.map else 1.0
     scale = size / gain
     values = rescaled(point.values, scale)
+    short = Status.INFEASIBLE if reason.startswith("no x") else Status.STALLED
     report = {
         "certified": certified,
+        "status": Status.CONVERGED if certified else short,
         "reason": reason,
         "residual": magnitude(y - size * point.image),
         "value": scale * point.norm,

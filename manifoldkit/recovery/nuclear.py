@@ -6,6 +6,7 @@ import numpy as np
 
 from manifoldkit._support.conversion import dense_array
 from manifoldkit._support.validators import check_count
+from manifoldkit.manifolds import RealHypersphere, twin
 from manifoldkit.recovery.factored import FactoredFit
 from manifoldkit.recovery.fitting import fit_factors
 from manifoldkit.recovery.linear_maps import LinearMap, checked_problem
@@ -127,8 +128,9 @@ class NuclearModel(Model):
             soft=pairs / np.sqrt(2),
             bends=np.maximum(1 - pulls / level, 0),
         )
-        x, exhausted = fit_factors(fit, x, inner(x, x), fit.solved, _MOST_STEPS)
-        point = self._balanced(x)
+        sphere = twin(RealHypersphere, np.iscomplexobj(x))(*x.shape, inner(x, x))
+        result = fit_factors(fit, sphere, x, fit.solved, _MOST_STEPS)
+        point, exhausted = self._balanced(result.x), result.iterations == _MOST_STEPS
         best = problem.best_multiple(point.image, point.norm)
         return point.times(best.scale) if best.scale else self.zero(), exhausted
 

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from manifoldkit.recovery.vectors import Array
+from manifoldkit.result import Status
 
 # Entries are gathered in pieces that stay in the cache.
 _PIECE = 2**15
@@ -30,13 +31,20 @@ class Recovery:
 
     Attributes:
         certified: Whether the answer is proven right.
+        status: `Status.CONVERGED`, or why the method ended short of that.
         reason: What was proven, or why nothing was.
         residual: ‖A(x) − y‖, in the units of y.
     """
 
     certified: bool
+    status: Status
     reason: str
     residual: float
+
+    @property
+    def converged(self) -> bool:
+        """Whether the method reached its own goal, which may be less than a proof."""
+        return self.status is Status.CONVERGED
 
 
 @attrs.frozen(eq=False, kw_only=True)

@@ -131,7 +131,7 @@ def test_noisy_data_is_polished(rank, most, rank_given, error):
 
     result = recover_psd(operators, y, rank if rank_given else None)
 
-    assert (result.certified, result.rank) == (False, rank)
+    assert (result.certified, result.converged, result.rank) == (False, True, rank)
     assert error(result.x, x) < most
     assert result.residual == pytest.approx(
         np.linalg.norm(RankExpander(operators)(result.x) - y)

@@ -9,6 +9,7 @@ from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
+from manifoldkit import Status
 from manifoldkit.recovery import minimize_l1, minimize_nuclear_norm
 from manifoldkit.recovery.vectors import gaussian
 
@@ -39,6 +40,7 @@ def assert_optimal(result, matrix, y, epsilon, tol=1e-6):
     bound = (np.vdot(y, w).real - epsilon * norm(w)) / norm(back, dual)
     residual = norm(matrix @ x.ravel() - y)
     assert result.certified, result.reason
+    assert result.converged
     assert result.lower_bound <= bound * (1 + 1e-10)
     assert_allclose([norm(x, primal), result.value], bound, rtol=1.01 * tol)
     assert residual <= epsilon + 1.01 * tol * norm(y)
@@ -214,7 +216,8 @@ def test_inconsistent_measurements_give_the_closest_fit(solve, form, epsilon, rn
 
     result = solve(form(matrix), y, epsilon)
 
-    assert not result.certified
+    assert (result.certified, result.converged) == (False, False)
+    assert result.status is Status.INFEASIBLE
     assert "inconsistent" in result.reason
     assert_allclose(result.x.ravel(), np.linalg.lstsq(matrix, y)[0], atol=1e-4)
 
