@@ -6,7 +6,7 @@ from pymanopt import manifolds as theirs
 from pymanopt.manifolds.manifold import Manifold as PymanoptManifold
 
 from manifoldkit import manifolds as ours
-from manifoldkit.adapters.conventions import as_tree, packed_like, seeded
+from manifoldkit.adapters.conventions import as_tree, packed_like, seeded, stock_class
 from manifoldkit.adapters.exported import ExportedManifold
 from manifoldkit.adapters.fixed_rank import FixedRank
 from manifoldkit.adapters.imported import ImportedManifold
@@ -14,7 +14,7 @@ from manifoldkit.arrays import Components, Tree, adjoint
 from manifoldkit.manifolds.power import Power
 
 # By Pymanopt's class: ours, the axes of one point, and how many of them are arguments.
-_TWINS: dict[type, tuple[Any, int, int]] = {
+_TWINS: dict[type | None, tuple[Any, int, int]] = {
     theirs.Stiefel: (ours.Stiefel, 2, 2),
     theirs.Grassmann: (ours.Grassmann, 2, 2),
     theirs.ComplexGrassmann: (ours.ComplexGrassmann, 2, 2),
@@ -25,7 +25,7 @@ _TWINS: dict[type, tuple[Any, int, int]] = {
     theirs.SymmetricPositiveDefinite: (ours.PositiveDefinite, 2, 1),
     theirs.HermitianPositiveDefinite: (ours.HermitianPositiveDefinite, 2, 1),
 }
-_OF_ANY_SHAPE: dict[type, Any] = {
+_OF_ANY_SHAPE: dict[type | None, Any] = {
     theirs.Euclidean: ours.Euclidean,
     theirs.ComplexEuclidean: ours.ComplexEuclidean,
 }
@@ -47,7 +47,7 @@ class Bridge:
     """Converts points and tangents between `theirs` and `ours`.
 
     With `native`, `ours` is our own class of the same geometry wherever there is one.
-    A subclass may have changed the geometry, so it is always wrapped.
+    A subclass, or an instance with a method of its own, is always wrapped.
     """
 
     def __init__(self, manifold: PymanoptManifold, native: bool = True) -> None:
@@ -56,17 +56,17 @@ class Bridge:
             self._point = manifold.random_point()
         self._zero = manifold.zero_vector(self._point)
         self._factors: list[Bridge] = []
-        # Pymanopt keeps a group's tangent xΩ as Ω.
-        self._spun = native and type(manifold) in _GROUPS
         self.ours: ours.Manifold
-        if isinstance(manifold, ExportedManifold):
+        if (kind := stock_class(manifold)) is ExportedManifold:
             self.ours = manifold.original
-        elif type(manifold) is theirs.Product:
+        elif kind is theirs.Product:
             self._factors = [Bridge(factor, native) for factor in manifold.manifolds]
             self.ours = ours.Product(*(factor.ours for factor in self._factors))
         else:
             twin = _twin(manifold, self._point) if native else None
             self.ours = twin or ImportedManifold(manifold)
+        # Pymanopt keeps a group's tangent xΩ as Ω.
+        self._spun = kind in _GROUPS and not isinstance(self.ours, ImportedManifold)
 
     def their_point(self, x: Tree) -> Any:
         """Return one of our points as theirs."""
@@ -88,7 +88,7 @@ class Bridge:
 
 
 def _twin(manifold: PymanoptManifold, point: Any) -> ours.Manifold | None:
-    kind = type(manifold)
+    kind = stock_class(manifold)
     if kind in _OF_ANY_SHAPE:
         return _OF_ANY_SHAPE[kind](*point.shape)
     if kind is theirs.Sphere and point.ndim <= 2:
@@ -97,7 +97,8 @@ def _twin(manifold: PymanoptManifold, point: Any) -> ours.Manifold | None:
         return FixedRank(manifold)
     if kind in _EMBEDDED:
         return ImportedManifold(manifold, embedded=True)
-    if kind not in _TWINS:
+    retraction = getattr(manifold, "_retraction", None)
+    if kind not in _TWINS or (retraction and retraction != manifold._retraction_qr):
         return None
     twin, ndim, arguments = _TWINS[kind]
     single = twin(*point.shape[-arguments:])

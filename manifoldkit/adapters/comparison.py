@@ -15,7 +15,7 @@ from manifoldkit._support import validators
 from manifoldkit._support.batching import flatten_batch
 from manifoldkit.adapters.bridge import Bridge
 from manifoldkit.adapters.conventions import as_tree, seeded
-from manifoldkit.adapters.counting import CountedCriterion, CountedProblem, Tally
+from manifoldkit.adapters.counting import CallCount, CountedCriterion, CountedProblem
 from manifoldkit.adapters.exported_problem import pymanopt_problem
 from manifoldkit.adapters.imported_problem import imported_criterion
 from manifoldkit.adapters.table import Comparison, Curve, Run
@@ -152,13 +152,12 @@ class _Contest:
     def measure(self, x: Tree) -> tuple[float, float]:
         """Return the criterion's value and gradient norm."""
         point = self.referee.evaluate(x)
-        return float(point.value / self.referee.bound.factor), float(
-            point.gradient_norm
-        )
+        sign = self.referee.bound.factor
+        return float(sign * point.value), float(point.gradient_norm)
 
     def run(self, name: str, solver: Any, start: int, x0: Tree, rng: Seed) -> Run:
         """Run one solver from one start."""
-        x, tolerance, tally = None, np.inf, Tally(self.clock)
+        x, tolerance, tally = None, np.inf, CallCount(self.clock)
         counted: Any = CountedCriterion(self.criterion, tally)
         try:
             if isinstance(solver, Solver):
@@ -184,7 +183,7 @@ class _Contest:
         return Run(name, start, value, norm, *counts, seconds, status, x, curve)
 
     def _optimize(
-        self, optimizer: Optimizer, counted: Any, tally: Tally, x0: Tree, rng: Seed
+        self, optimizer: Optimizer, counted: Any, tally: CallCount, x0: Tree, rng: Seed
     ) -> tuple[Tree, str, float]:
         if self.foreign is None:
             problem = pymanopt_problem(counted, self.manifold, self.maximize)
@@ -203,7 +202,7 @@ class _Contest:
         limits = (result.log or {}).get("stopping_criteria", {})
         return as_tree(result.point), status, limits.get("min_gradient_norm", np.inf)
 
-    def _curve(self, tally: Tally) -> Curve:
+    def _curve(self, tally: CallCount) -> Curve:
         rows = [(*row, to_numpy(value).item().real) for *row, value in tally.trace]
         calls, seconds, values = np.reshape(rows, (-1, 3)).T
         best = (np.fmax if self.maximize else np.fmin).accumulate(values)

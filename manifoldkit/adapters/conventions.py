@@ -1,4 +1,4 @@
-"""Pymanopt's containers and its global random state."""
+"""Pymanopt's containers, its classes and its global random state."""
 
 import contextlib
 from collections.abc import Iterator
@@ -26,6 +26,12 @@ def packed_like(model: Any, tree: Tree) -> Any:
         return tree
     parts = map(packed_like, model, tree)
     return getattr(type(model), "_make", type(model))(parts)
+
+
+def stock_class(manifold: Any) -> type | None:
+    """Return a manifold's class, or None if a user has replaced one of its methods."""
+    kind = type(manifold)
+    return None if any(hasattr(kind, name) for name in vars(manifold)) else kind
 
 
 @contextlib.contextmanager

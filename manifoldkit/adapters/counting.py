@@ -19,19 +19,8 @@ from manifoldkit.criteria.hooks import (
 )
 from manifoldkit.manifolds.manifold import Manifold
 
-_PASSED_ON = (
-    "faults",
-    "further_starts",
-    "gradient_scale",
-    "precondition",
-    "preconditioner",
-    "rounding",
-    "start",
-    "upper_bound",
-)
 
-
-class Tally:
+class CallCount:
     """The calls of one run, and for each value the calls and seconds that led to it."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
@@ -43,23 +32,19 @@ class Tally:
     def note(self, value: Any) -> Any:
         """Count a value, and return it."""
         self.values += 1
-        self._record(value, self.clock())
-        return value
-
-    def _record(self, value: Any, now: float) -> None:
         calls = self.values + self.gradients + self.hessians
-        self.trace.append((calls, now - self.started, value))
+        self.trace.append((calls, self.clock() - self.started, value))
+        return value
 
 
 class CountedCriterion(TunedCriterion):
     """Passes everything on to a criterion of one problem."""
 
-    def __init__(self, criterion: Criterion, tally: Tally) -> None:
+    def __init__(self, criterion: Criterion, tally: CallCount) -> None:
         self._criterion, self._tally = criterion, tally
         self._hooks = hooks_of(criterion)
-        self.riemannian = self._hooks.riemannian
-        for name in (*_PASSED_ON, "encode", "decode", "repair_start"):
-            if hasattr(criterion, name):
+        for name in set(dir(TunedCriterion)) - set(vars(CountedCriterion)):
+            if name[0] != "_" and hasattr(criterion, name):
                 setattr(self, name, getattr(criterion, name))
 
     @property
@@ -101,7 +86,7 @@ class CountedCriterion(TunedCriterion):
 class CountedProblem:
     """Has all that Pymanopt's optimisers read from a problem."""
 
-    def __init__(self, problem: pymanopt.Problem, tally: Tally) -> None:
+    def __init__(self, problem: pymanopt.Problem, tally: CallCount) -> None:
         self._problem, self._tally = problem, tally
         self.manifold, self.preconditioner = problem.manifold, problem.preconditioner
 

@@ -15,7 +15,7 @@ from manifoldkit.adapters.exported import ExportedManifold
 from manifoldkit.arrays import Array, Tree, convert_like, namespace, to_numpy, tree_map
 from manifoldkit.criteria.calling import SEQUENCES
 from manifoldkit.criteria.criterion import Criterion
-from manifoldkit.criteria.hooks import bind, decode, encode, hooks_of, prototype_of
+from manifoldkit.criteria.hooks import bind, decode, encode, prototype_of
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.problem import Point, Problem, pose
 from manifoldkit.result import Status
@@ -40,10 +40,10 @@ def pymanopt_problem(
     if isinstance(manifold, PymanoptManifold):
         manifold = Bridge(manifold).ours
     validators.check_part("manifold", manifold, Manifold)
-    if batch_of(criterion):
+    if batch := batch_of(criterion) or batch_of(manifold):
         raise ValueError(
-            "Pymanopt solves one problem at a time, but the criterion is a batch of "
-            f"shape {batch_of(criterion)}"
+            "Pymanopt solves one problem at a time, but this is a batch of "
+            f"shape {batch}"
         )
     return ExportedProblem(criterion, manifold, maximize)
 
@@ -83,7 +83,7 @@ class ExportedProblem(pymanopt.Problem):
             exported,
             pymanopt.function.numpy(exported)(lambda *x: math.nan),
             preconditioner=self._precondition
-            if hooks_of(self.bound.criterion).precondition
+            if self.bound.hooks.precondition
             else None,
         )
 
@@ -92,7 +92,7 @@ class ExportedProblem(pymanopt.Problem):
         """Return the value to minimise."""
         if self._handed_over("cost", x):
             value = self._last.value
-        elif hooks_of(self.bound.criterion).value:
+        elif self.bound.hooks.value:
             self._unread.clear()
             value = self.bound.factor * self.bound.criterion.value(self.inward(x))
         else:
@@ -159,7 +159,7 @@ class ExportedProblem(pymanopt.Problem):
         return self._last
 
     def _euclidean(self, derivative: Tree) -> Tree:
-        if hooks_of(self.bound.criterion).riemannian:
+        if self.bound.hooks.riemannian:
             raise NotImplementedError("the criterion has only Riemannian derivatives")
         return self.outward(self.bound.factor * derivative)
 

@@ -13,7 +13,7 @@ from pymanopt.manifolds.manifold import RetrAsExpMixin
 
 from manifoldkit._support.batching import flatten_batch
 from manifoldkit._support.isolation import outside_domain
-from manifoldkit.adapters.conventions import as_tree, packed_like, seeded
+from manifoldkit.adapters.conventions import as_tree, packed_like, seeded, stock_class
 from manifoldkit.arrays import (
     Array,
     Components,
@@ -49,10 +49,6 @@ class ImportedManifold(Manifold):
     """Runs the operations of `original`, a Pymanopt manifold, problem by problem.
 
     Points and tangents keep Pymanopt's arrays, with `Components` for its containers.
-
-    Attributes:
-        ambient_tangents: Whether a tangent is the velocity of the point's own arrays.
-            It is not on the groups and on fixed-rank matrices.
     """
 
     def __init__(self, original: PymanoptManifold, embedded: bool = False) -> None:
@@ -62,11 +58,11 @@ class ImportedManifold(Manifold):
             self._point = original.random_point()
         self._zero = original.zero_vector(self._point)
         self._ndim = first_array(as_tree(self._point)).ndim
-        self.ambient_tangents = type(original).embedding is PymanoptManifold.embedding
+        self.ambient_tangents = has_ambient_tangents(original)
         self._project, self._transport = original.projection, original.transport
         if not self.ambient_tangents:
             self._project = original.to_tangent_space
-        if type(original) is manifolds.Elliptope:
+        if stock_class(original) is manifolds.Elliptope:
             # Its own projection changes tangents, which would ruin L-BFGS's memory.
             self._project = original.euclidean_to_riemannian_gradient
             self._transport = lambda x, y, v: self._project(y, v)
@@ -118,11 +114,13 @@ class ImportedManifold(Manifold):
     def inner(self, x: Array, u: Array, v: Array) -> Array:
         if self._traits.embedded:
             return real_inner(u, v, self._ndim)
+        return self._each(self.original.inner_product, None, [x], [u, v])
 
-        def product(x: Any, u: Any, v: Any) -> np.float64:
-            return np.float64(self.original.inner_product(x, u, v).real)
-
-        return self._each(product, math.nan, [x], [u, v])
+    def norm(self, x: Array, v: Array) -> Array:
+        # An inherited norm would ignore a subclass's own inner product.
+        if str(getattr(self.original.norm, "__module__", "")).startswith("pymanopt."):
+            return super().norm(x, v)
+        return self._each(self.original.norm, None, [x], [v])
 
     def project(self, x: Array, v: Array) -> Array:
         return self._each(self._project, self._zero, [x], [v])
@@ -155,7 +153,7 @@ class ImportedManifold(Manifold):
         return self._each(convert, self._zero, [x, gradient, product], [v])
 
     def exp(self, x: Array, v: Array) -> Array:
-        if isinstance(self.original, RetrAsExpMixin):
+        if getattr(self.original.exp, "__func__", None) is RetrAsExpMixin.exp:
             raise self._lacks("geodesics; use RetractionStepper")
         return self._each(self.original.exp, self._point, [x], [v])
 
@@ -173,22 +171,23 @@ class ImportedManifold(Manifold):
         return self._each(self.original.log, self._zero, [x, y], [])
 
     def distance(self, x: Array, y: Array) -> Array:
-        def distance(x: Any, y: Any) -> np.float64:
-            return np.float64(self.original.dist(x, y))
-
-        return self._each(distance, math.nan, [x, y], [])
+        return self._each(self.original.dist, None, [x, y], [])
 
     def _each(
         self, operation: Callable[..., Any], model: Any, points: list, tangents: list
     ) -> Tree:
-        """Apply an operation to each problem; where it fails, give NaN like `model`."""
+        """Apply an operation to each problem; where it fails, give NaN.
+
+        Its answer is like `model`, or a real number if that is None.
+        """
         models = [self._point] * len(points) + [self._zero] * len(tangents)
 
         def single(*trees: Tree) -> Tree:
-            return as_tree(operation(*map(packed_like, models, trees)))
+            answer = operation(*map(packed_like, models, trees))
+            return np.float64(answer.real) if model is None else as_tree(answer)
 
         def failed(*_: Tree) -> Tree:
-            return np.float64(model) if model is math.nan else blank(as_tree(model))
+            return np.float64(math.nan) if model is None else blank(as_tree(model))
 
         batch = self._batch_shape(points[0])
         if batch:
@@ -203,6 +202,11 @@ class ImportedManifold(Manifold):
             if not outside_domain(error):
                 raise
             return failed()
+
+
+def has_ambient_tangents(manifold: PymanoptManifold) -> bool:
+    """Tell whether a tangent is the velocity of the point's own arrays."""
+    return getattr(manifold.embedding, "__func__", None) is PymanoptManifold.embedding
 
 
 def _settle(manifold: PymanoptManifold, x: Any) -> Any:

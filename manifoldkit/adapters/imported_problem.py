@@ -4,10 +4,10 @@ import inspect
 from typing import Any
 
 import pymanopt
-from pymanopt.manifolds.manifold import Manifold as PymanoptManifold
 
 from manifoldkit.adapters.bridge import Bridge
 from manifoldkit.adapters.conventions import as_tree
+from manifoldkit.adapters.imported import has_ambient_tangents
 from manifoldkit.arrays import Tree
 from manifoldkit.criteria.criterion import Criterion
 from manifoldkit.criteria.functions import from_functions
@@ -48,7 +48,7 @@ class _Functions:
 
     def euclidean_hessian(self, x: Tree, v: Tree) -> Tree:
         # The problem embeds the tangent itself, except on a product.
-        if type(self.bridge.theirs).embedding is not PymanoptManifold.embedding:
+        if not has_ambient_tangents(self.bridge.theirs):
             v = self.bridge.their_tangent(x, v)
         return self.problem.euclidean_hessian(self.bridge.their_point(x), v)
 

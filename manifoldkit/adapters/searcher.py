@@ -38,7 +38,7 @@ class _Given(Direction):
         return None
 
 
-class _Ray(EmbeddedManifold):
+class _Curve(EmbeddedManifold):
     """A curve as a manifold of its own, whose points are arc lengths.
 
     An optimiser gives its searcher no gradient, but on this line two more values give
@@ -129,12 +129,12 @@ class LineSearcher:
             end = self._step(owner.calibrated(start), start, owner.inward(d))
             return float(self._given.t) * speed, owner.hand_over(end)
 
-        self._ray.aim(x, d, speed, float(np.real(f0)), df0)
+        self._curve.aim(x, d, speed, float(np.real(f0)), df0)
         start = self._problem.evaluate(np.zeros(1))
         if self._problem.length is None:
             self._problem = calibrated(self._problem, start)
         arc = float(self._step(self._problem, start, np.array([speed])).x[0])
-        return arc, self._ray.point(arc) if arc else x
+        return arc, self._curve.point(arc) if arc else x
 
     def _begin(self, objective: Any, manifold: Any) -> None:
         kind = GeodesicStepper if self.geodesic else RetractionStepper
@@ -142,9 +142,9 @@ class LineSearcher:
         self._stepper = kind(direction=self._given, stepsize=self.rule)
         self._memory: Tree = None
         if not isinstance(getattr(objective, "__self__", None), ExportedProblem):
-            self._ray = _Ray(objective, Bridge(manifold), self.geodesic)
-            criterion = from_functions(value_and_gradient=self._ray.evaluate)
-            self._problem = pose(*criterion.bind(self._ray))
+            self._curve = _Curve(objective, Bridge(manifold), self.geodesic)
+            criterion = from_functions(value_and_gradient=self._curve.evaluate)
+            self._problem = pose(*criterion.bind(self._curve))
 
     def _step(self, problem: Problem, start: Point, direction: Tree) -> Point:
         self._given.direction = direction

@@ -29,6 +29,10 @@ def _assemble(parts: Sequence[Any], model: Tree) -> Tree:
     return tree_map(lambda _: next(remaining), model)
 
 
+def _same(a: Array, b: Array) -> bool:
+    return a is b or (a.shape == b.shape and bool((a == b).all()))
+
+
 @attrs.frozen(eq=False)
 class Differentiated(abc.ABC):
     """A function of a point and of data, with its derivatives in the point."""
@@ -60,8 +64,8 @@ class Differentiated(abc.ABC):
 class _Taped(Differentiated):
     """For libraries that record a computation, and can run it backwards many times."""
 
-    # The point of the last Hessian product and its operator, until the next gradient.
-    # None keeps nothing.
+    # The arrays of the last Hessian product's point and data, and its operator, until
+    # the next gradient. None keeps nothing.
     kept: list[Any] | None = None
 
     def compiled(self, vectorized: bool) -> Self:
@@ -74,9 +78,9 @@ class _Taped(Differentiated):
         return value, _assemble(gradient, x)
 
     def hessian(self, x: Tree, v: Tree, *data: Array) -> Tree:
-        kept = [] if self.kept is None else self.kept
-        if not kept or kept[0] is not x:
-            kept[:] = x, self._operator(x, data)
+        kept, arrays = [] if self.kept is None else self.kept, _parts((x, data))
+        if not (kept and all(map(_same, kept[0], arrays))):
+            kept[:] = arrays, self._operator(x, data)
         return _assemble(kept[1](v), x)
 
     @abc.abstractmethod
@@ -113,17 +117,15 @@ class _Autograd(_Taped):
         from autograd.core import make_vjp
         from autograd.extend import vspace
 
+        def call(y: Any) -> Any:
+            return self.function(_assemble(y if several else [y], x), *data)
+
         # Tracing a bare array is much faster than tracing a list of one.
-        if not isinstance(x, tuple):
-            back, value = make_vjp(lambda y: self.function(y, *data), parts[0])
-            return value, [back(_real_ones(vspace(value)))]
-        back, value = make_vjp(lambda y: self.function(_assemble(y, x), *data), parts)
-        return value, back(_real_ones(vspace(value)))
-
-
-def _real_ones(space: Any) -> np.ndarray:
-    # The space's own `ones` are 1 + i where it is complex.
-    return np.ones(space.shape, space.dtype)
+        several = isinstance(x, tuple)
+        back, value = make_vjp(call, parts if several else parts[0])
+        # The space's own `ones` are 1 + i where it is complex.
+        found = back(vspace(value).zeros() + 1)
+        return value, found if several else [found]
 
 
 class _Torch(_Taped):

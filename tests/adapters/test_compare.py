@@ -53,15 +53,15 @@ def test_all_solvers_agree_and_their_counts_are_true(form):
     runs = compare(*getattr(watched, form)(), starts=2).runs
     assert len(runs) == 12
     assert_allclose([run.value for run in runs], 1, rtol=1e-10)
-    # One evaluation warms up, one after each run gives its figures, and the curves get
-    # the values that a solver skipped.
-    drawn = sum(len(run.curve.value) - run.values for run in runs)
-    for kind, outside in {"values": 13 + drawn, "gradients": 13, "hessians": 0}.items():
+    # One evaluation warms up, and one after each run gives its figures.
+    for kind, outside in {"values": 13, "gradients": 13, "hessians": 0}.items():
         assert sum(getattr(run, kind) for run in runs) + outside == watched.calls[kind]
     for run in runs:
         gradient = SPHERE.project(run.x, 2 * C @ run.x)
         assert_allclose(run.gradient_norm, np.linalg.norm(gradient), atol=1e-14)
-        assert (run.status == "converged") <= (run.gradient_norm <= 1e-6)
+        if run.solver.startswith("manifoldkit") or "trust" in run.solver:
+            assert run.status == "converged"
+        assert run.status != "converged" or run.gradient_norm <= 1e-6
         assert_allclose(run.curve.value[-1], 1, rtol=1e-10)
 
 

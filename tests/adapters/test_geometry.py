@@ -1,5 +1,6 @@
 """Our geometry against Pymanopt's, operation by operation."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -9,7 +10,8 @@ from pymanopt import manifolds as theirs
 
 import manifoldkit as mk
 from manifoldkit.adapters import Power, from_pymanopt, to_pymanopt
-from manifoldkit.adapters.conventions import seeded
+from manifoldkit.adapters.bridge import Bridge
+from manifoldkit.adapters.conventions import as_tree, seeded
 from manifoldkit.checks.numerics import gap, random_ambient
 
 PAIRS = [
@@ -203,6 +205,76 @@ def test_a_subclass_keeps_its_own_geometry():
             return 4 * a @ b
 
     assert from_pymanopt(Stretched(2)).norm(np.zeros(2), np.array([1.0, 0])) == 2
+
+
+@pytest.mark.parametrize("k", [1, 2])
+@pytest.mark.parametrize("retraction", ["qr", "polar"])
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        (theirs.Stiefel, (5, 2)),
+        (theirs.SpecialOrthogonalGroup, (4,)),
+        (theirs.UnitaryGroup, (3,)),
+    ],
+)
+def test_the_retraction_that_was_asked_for_is_kept(kind, sizes, retraction, k):
+    if retraction == "qr" and kind is not theirs.Stiefel:
+        pytest.skip("the groups have one retraction")
+    peer = kind(*sizes, k=k, retraction=retraction)
+    with seeded(0):
+        x = peer.random_point()
+        v = peer.random_tangent_vector(x)
+    bridge = Bridge(peer)
+    found = bridge.ours.retract(x, bridge.our_tangent(x, v))
+    assert_allclose(found, peer.retraction(x, v), atol=1e-13)
+
+
+# Pymanopt's operation, ours, and the arguments: points x and y, and a tangent v.
+OPERATIONS = [
+    ("inner_product", "inner", "xvv"),
+    ("norm", "norm", "xv"),
+    ("projection", "project", "xv"),
+    ("retraction", "retract", "xv"),
+    ("transport", "transport", "xyv"),
+    ("euclidean_to_riemannian_gradient", "convert_gradient", "xv"),
+    ("euclidean_to_riemannian_hessian", "convert_hessian", "xvvv"),
+    ("exp", "exp", "xv"),
+    ("log", "log", "xy"),
+    ("dist", "distance", "xy"),
+]
+
+
+@pytest.mark.parametrize("subclass", [False, True])
+@pytest.mark.parametrize(
+    "original",
+    [
+        theirs.Sphere(3),
+        theirs.Stiefel(4, 2),
+        theirs.Euclidean(2),
+        theirs.SymmetricPositiveDefinite(2),
+        theirs.Symmetric(2),
+        theirs.Elliptope(4, 2),
+        theirs.PoincareBall(2),
+        theirs.Product([theirs.Sphere(3), theirs.Euclidean(2)]),
+        to_pymanopt(mk.ComplexHypersphere(2)),
+    ],
+    ids=lambda manifold: type(manifold).__name__,
+)
+def test_each_operation_that_a_user_replaces_is_what_runs(original, subclass):
+    def replaced(*_):
+        raise KeyError("mine")
+
+    with seeded(0):
+        x, y = (as_tree(original.random_point()) for _ in range(2))
+    arguments = {"x": x, "y": y, "v": 0.1 * y}
+    for name, ours, letters in OPERATIONS:
+        peer = copy.copy(original)
+        if subclass:
+            peer.__class__ = type("Mine", (type(peer),), {name: replaced})
+        else:
+            setattr(peer, name, replaced)
+        with pytest.raises(KeyError, match="mine"):
+            getattr(from_pymanopt(peer), ours)(*map(arguments.get, letters))
 
 
 def test_wrong_parts_are_named():

@@ -110,7 +110,7 @@ def test_pymanopts_own_operations_give_the_same_optimum_from_many_starts(index):
     problem, target = planted(manifold, view)
     criterion, ours = from_pymanopt(problem, native=False)
     assert mk.check_criterion(criterion, ours).ok
-    result = mk.minimize(criterion, ours, starts=2)
+    result = mk.minimize(criterion, ours, starts=2, stopping=mk.MaxIterations(80))
     assert gap(view(*flat(result.x)), target) < 1e-4
 
 

@@ -74,6 +74,26 @@ def test_no_hessian_is_reused_at_another_point(library):
             assert_allclose(bound.hessian(x, v), 12 * x**2 * v)
 
 
+@pytest.mark.parametrize("name", ["autograd", "torch"])
+def test_products_at_one_point_share_a_run_of_the_function(name):
+    xp, runs = pytest.importorskip(MODULES[name]), []
+
+    def value(x, weight):
+        runs.append(x)
+        return weight * xp.sum(x**4)
+
+    x, weights = np.ones(2), np.array([1.0, 3])
+    for data in weights[0], weights:
+        criterion = mk.from_functions(value, autodiff=name, data=data, core_ndim=0)
+        bound, points = (
+            criterion.bind(mk.Euclidean(2))[0],
+            np.multiply.outer(data**0, x),
+        )
+        for v in points, 2 * points:
+            assert_allclose(bound.hessian(points, v), 12 * data[..., None] * v)
+        assert len(runs) == (5 if data.ndim else 1)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_linear_function_has_a_zero_hessian(library):
     name, xp = library
