@@ -58,6 +58,18 @@ def data_of(part: Any) -> Iterator[Datum]:
             yield Datum(field, core_ndim)
 
 
+def parts_of(part: Any) -> Iterator[Any]:
+    """Yield a part, and each that it holds."""
+    if isinstance(part, tuple):
+        for member in () if isinstance(part, Datum) else part:
+            yield from parts_of(member)
+        return
+    yield part
+    for name, core_ndim in _declared(type(part)).items():
+        if core_ndim is None:
+            yield from parts_of(getattr(part, name))
+
+
 def map_data(part: Part, function: Callable[[Array, int], Array]) -> Part:
     """Return a part with `function(array, core_ndim)` for its data with batch axes."""
     changes = {}

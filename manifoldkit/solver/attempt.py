@@ -6,25 +6,29 @@ import numpy as np
 
 from manifoldkit.arrays import (
     Array,
+    ambient_norm,
     any_true,
     convert_like,
     filled,
     finite,
     is_complex,
     larger,
+    ratio,
+    scale,
     select,
     smaller,
     tree_map,
 )
+from manifoldkit.criteria.answers import alike
 from manifoldkit.manifolds.manifold import gaussian
 from manifoldkit.manifolds.points import count_entries, dimension_of
 from manifoldkit.problem import Point, Problem, follow, stated_rounding
-from manifoldkit.solver.models import DenseModel, KrylovModel
+from manifoldkit.solver.models import DenseModel, KrylovModel, Step
 
 # Up to this dimension the whole Hessian is measured, if its rows fit in memory.
 DENSE_DIMENSION, DENSE_ENTRIES = 300, 1_000_000
 # The shares of its size by which a point is moved where the model shows no curvature.
-LADDER = 1.0, 0.99, 0.9, 0.5, 0.1, 1e-2, 1e-3
+LADDER = 1.0, 0.99, 0.9, 0.7, 0.4, 0.1, 1e-2, 1e-3
 
 
 class Attempt(NamedTuple):
@@ -43,7 +47,12 @@ class Attempt(NamedTuple):
 
 
 def attempt(
-    problem: Problem, point: Point, start: Array, radius: Array, tolerance: float
+    problem: Problem,
+    point: Point,
+    start: Array,
+    radius: Array,
+    tolerance: float,
+    wander: bool = True,
 ) -> Attempt:
     """Try to do better than `point`, at which a run from `start` has arrived."""
     manifold, dimension = problem.manifold, dimension_of(problem.manifold)
@@ -63,6 +72,10 @@ def attempt(
     level = promise <= negligible
     trying = ~(level & (share <= 10 * tolerance))
     best, improved, radius = _descend(model, trying, radius, tolerance)
+    if not (problem.traits.embedded or problem.traits.flat) and any_true(~level):
+        straight = _straight_step(problem, best)
+        lower = ~level & (straight.value < best.value - 16 * noise)
+        best, improved = select(lower, straight, best), improved | lower
     if any_true(shrunk) and problem.traits.flat:
         # Relative gains go on for ever on the way to an optimum at the origin.
         origin = problem.evaluate(0 * point.x)
@@ -70,12 +83,11 @@ def attempt(
         best, improved = select(arrived, origin, best), improved | arrived
     settled = level & ~improved
     if any_true(settled):
-        for v, unsure in model.unsure_directions(negligible, settled):
-            for share in (sign * rung for rung in LADDER for sign in (1, -1)):
-                end, _ = follow(problem, point, v, filled(radius, share))
-                lower = unsure & _sound(end) & (end.value < best.value - 16 * noise)
-                best, improved = select(lower, end, best), improved | lower
-            settled = settled & ~_ran_off(problem, point, start, v, unsure)
+        beyond = _explore(
+            model, start, negligible, settled, tolerance if wander else None
+        )
+        lower = beyond.value < best.value
+        best, improved = select(lower, beyond, best), improved | lower
     return Attempt(best, improved, settled & ~improved, radius)
 
 
@@ -88,6 +100,8 @@ def _descend(
     while any_true(trying):
         v, share, promise = model.step(radius)
         end, _ = follow(problem, point, v, filled(radius, 1))
+        if isinstance(model, DenseModel):
+            end, v = _corrected(model, radius, Step(v, share, promise), end, trying)
         gain = point.value - end.value
         better = (gain > 2 * noise) & (gain > 1e-3 * promise)
         if any_true(hidden := trying & ~better & (abs(gain) <= 16 * noise)):
@@ -112,6 +126,23 @@ def _descend(
     )
 
 
+def _straight_step(problem: Problem, point: Point) -> Point:
+    """Return the best of a few steps along the Euclidean gradient, or else `point`.
+
+    A metric of its own can hold a run at the manifold's edge, where it makes every
+    step inward look long.
+    """
+    x, gradient, ndim, best = point.x, point.euclidean_gradient, point.value.ndim, point
+    if problem.hooks.riemannian or not alike(gradient, x):
+        return best
+    reach = ratio(ambient_norm(x, ndim), ambient_norm(gradient, ndim))
+    downhill = scale(-reach * problem.factor / abs(problem.factor), gradient)
+    for share in (1.0, 0.2, 0.02):
+        end = problem.evaluate(problem.manifold.nearest_point(x + share * downhill))
+        best = select(_sound(end) & (end.value < best.value), end, best)
+    return best
+
+
 def _extended(
     problem: Problem, point: Point, v: Array, end: Point, going: Array
 ) -> Point:
@@ -130,10 +161,54 @@ def _sound(point: Point) -> Array:
     return finite(point.value + point.gradient_norm)
 
 
-def _ran_off(
-    problem: Problem, point: Point, start: Array, v: Array, flat: Array
-) -> Array:
-    return filled(flat, False)
+def _corrected(
+    model: DenseModel, radius: Array, step: Step, end: Point, going: Array
+) -> tuple[Point, Array]:
+    """Bend a step that gained too little along the valley that it has left."""
+    problem, point, v = model.problem, model.point, step.v
+    going = going & (step.promise > 16 * model.noise)
+    for _ in range(4):
+        going = going & (point.value - end.value < 0.75 * step.promise)
+        if not any_true(going):
+            break
+        bent = v + model.correction(end, radius)
+        other, _ = follow(problem, point, bent, filled(radius, 1))
+        going = going & _sound(other) & (other.value < end.value)
+        end, v = select(going, (other, bent), (end, v))
+    return end, v
+
+
+def _explore(
+    model: DenseModel | KrylovModel,
+    start: Array,
+    negligible: Array,
+    asked: Array,
+    tolerance: float | None,
+) -> Point:
+    """Look for a lower point where the model is no guide: on saddles and plateaus."""
+    problem, point, noise = model.problem, model.point, model.noise
+    best, ways = point, list(model.unsure_directions(negligible, asked))
+
+    def consider(end: Point, among: Array) -> Point:
+        lower = among & _sound(end) & (end.value < best.value - 16 * noise)
+        return select(lower, end, best)
+
+    if ways and problem.traits.flat and isinstance(model, DenseModel):
+        v, flat = ways[0]
+        for share in (2, -2) if tolerance is not None else ():
+            # Further along a level valley, its walls may turn into a way down.
+            end, _ = follow(problem, point, v, filled(noise, share))
+            if any_true(level := flat & (end.value <= point.value + 1e3 * negligible)):
+                there = select(level, end, point), start, filled(noise, 0.5)
+                best = consider(attempt(problem, *there, tolerance, False).point, level)
+        # The edge of a plateau lies between the point and the start.
+        back = model.idle_part(problem.manifold.log(point.x, start))
+        if any_true(lost := asked & (ambient_norm(back, asked.ndim) > 0)):
+            ways.append((back, lost))
+    for v, unsure in ways:
+        for share in (sign * rung for rung in LADDER for sign in (1, -1)):
+            best = consider(follow(problem, point, v, filled(noise, share))[0], unsure)
+    return best
 
 
 def _measured_noise(problem: Problem, point: Point) -> Array:

@@ -34,6 +34,9 @@ from manifoldkit.steppers.stepper import Stepper
 
 # Quasi-Newton steps end a well-conditioned problem within these, plus two a dimension.
 USUAL_STEPS = 40
+# Up to this dimension, a few whole Hessians cost less than the hundreds of steps that
+# this spread of curvature would need.
+SMALL_DIMENSION, WIDE_SPREAD = 100, 1e4
 
 
 class Verdict(NamedTuple):
@@ -63,6 +66,7 @@ class Judge(NamedTuple):
         faults: The status code of each problem that must not run, else 0.
         due: The iteration from which attempts replace the stepper's steps.
         radius: How far the next attempt trusts its model, relative to the point.
+        curvatures: The range that steps have met, where attempts are cheap enough to act on it.
         mark: The value and the gradient norm when the iterations last doubled.
     """
 
@@ -73,6 +77,7 @@ class Judge(NamedTuple):
     faults: Array
     due: Array
     radius: Array
+    curvatures: tuple[Array, Array] | None
     mark: tuple[Array, Array]
 
     @classmethod
@@ -92,23 +97,30 @@ class Judge(NamedTuple):
             for rule in stopping.rules()
             if isinstance(rule, GradientTolerance) and rule.absolute is None
         ]
-        finishes, value = stepper.finish, point.value
-        crawl = (
-            USUAL_STEPS + 2 * dimension_of(problem.manifold) if finishes else math.inf
+        value, dimension = point.value, dimension_of(problem.manifold)
+        due = USUAL_STEPS + 2 * dimension if stepper.finish else math.inf
+        cheap = dimension <= SMALL_DIMENSION and not problem.hooks.gradient_scale
+        return cls(
+            tolerance=min(tolerances, default=0.0),
+            finishes=stepper.finish,
+            chosen=chosen,
+            start=point.x,
+            faults=faults,
+            due=filled(value, due),
+            radius=filled(value, 0.5),
+            curvatures=(filled(value, math.inf), filled(value, 0)) if cheap else None,
+            mark=(value, point.gradient_norm),
         )
-        settings = min(tolerances, default=0.0), finishes, chosen, point.x, faults
-        mark = value, point.gradient_norm
-        return cls(*settings, filled(value, crawl), filled(value, 0.5), mark)
 
     def examine(
         self,
         problem: Problem,
         point: Point,
-        previous: tuple[Array, Array] | None,
+        previous: doubt.Previous | None,
         stalled: Array,
         iteration: int,
     ) -> tuple[Self, Verdict]:
-        """Judge the points; `previous` holds their x and value one step earlier."""
+        """Judge the points."""
         stated = stated_scale(problem, point)
         scale = problem.gradient_scale if stated is None else stated
         small = point.gradient_norm < self.tolerance * scale
@@ -119,9 +131,16 @@ class Judge(NamedTuple):
         judge, ended = self, None
         if iteration == 0 and any_true(self.faults != 0):
             ended, small = self.faults, small & (self.faults == 0)
-        elif iteration >= 16 and iteration.bit_count() == 1:
+        elif iteration >= 8 and iteration.bit_count() == 1:
             stalled = stalled | self._idle(problem, point)
             judge = self._replace(mark=(point.value, point.gradient_norm))
+            if self.curvatures and self.finishes and iteration > 8:
+                # A gradient that is small, yet does not fall, lies in a narrow valley.
+                norm = point.gradient_norm
+                crawls = (norm < 1e-2 * scale) & (norm > 0.1 * self.mark[1])
+                judge = judge._replace(due=select(crawls, 0 * norm, self.due))
+        if self.curvatures and previous and (iteration % 4 == 1 or any_true(small)):
+            judge = judge._after_step(problem, point, previous, small)
         converged = small
         if any_true(small) and (stated is None or self.chosen):
             judge, converged = judge._confirm(
@@ -151,11 +170,23 @@ class Judge(NamedTuple):
             return judge, Verdict(converged, ended)
         return judge, Verdict(converged, ended, improved, found.point)
 
+    def _after_step(
+        self, problem: Problem, point: Point, previous: doubt.Previous, small: Array
+    ) -> Self:
+        """Call in attempts where the steps have met a wide spread of curvature."""
+        assert self.curvatures is not None
+        least, greatest = curvatures = doubt.widened(
+            self.curvatures, problem, point, previous
+        )
+        wide = greatest > WIDE_SPREAD * least
+        due = select(wide if self.finishes else wide & small, 0 * greatest, self.due)
+        return self._replace(curvatures=curvatures, due=due)
+
     def _confirm(
         self,
         problem: Problem,
         point: Point,
-        previous: tuple[Array, Array] | None,
+        previous: doubt.Previous | None,
         small: Array,
         vouched: bool,
         iteration: int,

@@ -1,6 +1,7 @@
 """Cheap evidence on whether a small gradient marks an optimum."""
 
 from functools import reduce
+from typing import NamedTuple
 
 from manifoldkit.arrays import (
     Array,
@@ -23,10 +24,31 @@ from manifoldkit.steppers.packing import packing_for
 from manifoldkit.steppers.preconditioning import apply, refresh
 
 
+class Previous(NamedTuple):
+    """What is kept of the point one step earlier."""
+
+    x: Array
+    value: Array
+
+
+def widened(
+    seen: tuple[Array, Array], problem: Problem, point: Point, previous: Previous
+) -> tuple[Array, Array]:
+    """Return the range of the curvatures `seen`, with that along the last step."""
+    fall = previous.value - point.value
+    step = _relative_distance(previous.x, point.x, fall.ndim)
+    curvature = fall / (step * problem.manifold.length_scale(point.x)) ** 2
+    visible, (least, greatest) = fall > problem.noise(point), seen
+    return (
+        select(visible & (curvature < least), curvature, least),
+        select(visible & (curvature > greatest), curvature, greatest),
+    )
+
+
 def assess(
     problem: Problem,
     point: Point,
-    previous: tuple[Array, Array],
+    previous: Previous,
     start: Array,
     asked: Array,
     tolerance: float,
@@ -38,8 +60,8 @@ def assess(
     """
     (x, value, _, norm, *_), ndim = point, asked.ndim
     length, size = problem.manifold.length_scale(x), abs(value)
-    stride = _relative_distance(previous[0], x, ndim)
-    fall = abs(previous[1] - value)
+    stride = _relative_distance(previous.x, x, ndim)
+    fall = abs(previous.value - value)
     level = norm * length <= 10 * tolerance * size
     if any_true(exact := ~level & (size <= 10 * fall)):
         # The value of an exact fit is no measure, as it falls along with the gradient.

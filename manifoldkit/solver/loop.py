@@ -22,6 +22,7 @@ from manifoldkit.arrays import (
 from manifoldkit.problem import Point, Problem, problems_at
 from manifoldkit.result import Status
 from manifoldkit.solver.convergence import Judge
+from manifoldkit.solver.doubt import Previous
 from manifoldkit.solver.options import Callback
 from manifoldkit.solver.outcomes import Outcome, Recorder
 from manifoldkit.solver.progress import Progress
@@ -81,7 +82,7 @@ class Loop(NamedTuple):
             if self.cancelled and self.cancelled.is_set():
                 raise CancelledError
             judge, verdict = judge.examine(problem, point, previous, stalled, iteration)
-            before = previous and previous[1]
+            before = previous and previous.value
             progress = Progress(
                 iteration,
                 index,
@@ -122,7 +123,7 @@ class Loop(NamedTuple):
                     state, rows
                 )
             del progress, verdict  # They hold old points, which may be large.
-            previous = point.x, point.value
+            previous = Previous(point.x, point.value)
             if better is None:
                 point, memory, stalled = self._step(problem, point, memory)
             else:

@@ -1,10 +1,11 @@
 """The quadratic models of an attempt: a dense one, and one made of Hessian products.
 
 Each gives its best step within a radius. That is a share of the point's own size, and
-in a flat space of each entry's.
+for the dense model in a flat space of each entry's.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from manifoldkit.arrays import (
     constant,
     convert_like,
     filled,
+    finite,
     matvec,
     namespace,
     ratio,
@@ -24,13 +26,21 @@ from manifoldkit.manifolds.matrix_functions import svd
 from manifoldkit.manifolds.points import dimension_of
 from manifoldkit.problem import Point, Problem
 from manifoldkit.solver.curvature import measure_curvature
-from manifoldkit.steppers.packing import inner_products, packing_for
+from manifoldkit.steppers.packing import Packing, inner_products, packing_for
 from manifoldkit.steppers.preconditioning import refresh
 from manifoldkit.steppers.truncated_cg import Quadratic, minimize_quadratic
 
 # More directions without curvature are mostly those along which a criterion is constant.
-MOST_UNSURE = 4
-_DAMPINGS = (0.0, *(2.0**k for k in range(-20, 120)))
+MOST_FLAT = 3
+_LADDER_OF_MU = (0.0, *(2.0**k for k in range(-2, 126)))
+
+
+class Step(NamedTuple):
+    """A tangent, its share of the point's size, and the gain that a model promises."""
+
+    v: Array
+    share: Array
+    promise: Array
 
 
 class DenseModel:
@@ -39,59 +49,78 @@ class DenseModel:
     def __init__(self, problem: Problem, point: Point, noise: Array) -> None:
         self.problem, self.point, self.noise = problem, point, noise
         self._curvature = measure_curvature(problem, point, noise)
-        _, directions, eigenvalues, shares = self._curvature
-        xp = namespace(noise)
-        self._spans = xp.linalg.vector_norm(shares, axis=-1)
-        # The value's change over the point's size, which is at least its rounding.
-        cost = abs(eigenvalues) + noise[..., None] * self._spans**2
-        units = xp.where(cost > 0, cost**-0.5, 0.0)[..., None]
+        self._packing, directions, eigenvalues, shares, _ = self._curvature
+        self._xp = xp = namespace(noise)
+        # The value's change over the point's size is at least its rounding.
+        cost = abs(eigenvalues) + noise[..., None] * xp.vecdot(shares, shares)
+        units = xp.where(cost > 0, cost**-0.5, 1.0)[..., None]
         # Along these axes the curvature is 1, and a unit step has the given share.
         turn, self._shares, _ = svd(units * shares)
         self._axes = turn.mT @ (units * directions)
         self._slopes = self._slopes_at(point.gradient)
 
-    def step(self, radius: Array) -> tuple[Array, Array, Array]:
-        """Return the damped Newton step, its share, and the gain that it promises."""
-        xp, shares = namespace(radius), self._shares[..., None, :]
-        weights = xp.where(shares > 0, shares / shares[..., :1], 0.0) ** 2
-        dampings = constant(_DAMPINGS, radius)[:, None]
-        steps = -self._slopes[..., None, :] / (1 + dampings * weights)
-        lengths = xp.linalg.vector_norm(steps * shares, axis=-1)
-        longer = lengths > radius[..., None]
-        first = xp.concat(
-            [~longer[..., :1], longer[..., :-1] & ~longer[..., 1:]], axis=-1
-        )
-        z = xp.sum(xp.where(first[..., None], steps, 0.0), axis=-2)
-        v = self._curvature.packing.unpack(matvec(self._axes.mT, z))
-        share = xp.linalg.vector_norm(z * self._shares, axis=-1)
-        return v, share, -xp.vecdot(z, self._slopes + z / 2)
+    def step(self, radius: Array) -> Step:
+        """Return Newton's step, damped to stay within the radius."""
+        xp, z = self._xp, -self._slopes * self._damping(radius)
+        share = xp.max(abs(z) * self._shares, axis=-1)
+        return Step(self._tangent(z), share, -xp.vecdot(z, self._slopes + z / 2))
+
+    def correction(self, end: Point, radius: Array) -> Array:
+        """Return the way back to the floor of a curved valley, from the end of a step."""
+        damping = self._damping(radius)
+        surprise = self._slopes_from(end) - self._slopes * (1 - damping)
+        short = abs(surprise) * self._shares < radius[..., None] / 2
+        return self._tangent(self._xp.where(short & (damping > 0.9), -surprise, 0.0))
 
     def much_flatter(self, end: Point) -> Array:
         """Tell where Newton's step from `end` promises far less than that from here."""
-        gradient = self.problem.manifold.transport(end.x, self.point.x, end.gradient)
-        xp, slopes = namespace(self.noise), self._slopes_at(gradient)
+        xp, slopes = self._xp, self._slopes_from(end)
         return xp.vecdot(slopes, slopes) < 0.25 * xp.vecdot(self._slopes, self._slopes)
 
     def unsure_directions(
         self, negligible: Array, asked: Array
     ) -> Iterator[tuple[Array, Array]]:
         """Yield steps of the point's size along which the model shows no clear rise."""
-        packing, directions, eigenvalues, _ = self._curvature
-        xp = namespace(negligible)
-        rise = xp.where(self._spans > 0, eigenvalues / self._spans**2, xp.inf)
-        order = xp.argsort(rise, axis=-1)
-        places = xp.arange(rise.shape[-1], device=order.device)
-        for rank in range(min(MOST_UNSURE, rise.shape[-1])):
-            chosen = places == order[..., rank : rank + 1]
-            least = xp.sum(xp.where(chosen, rise, 0.0), axis=-1)
-            if not any_true(unsure := asked & (least <= 1e3 * negligible)):
-                return
-            weights = xp.where(chosen, 1 / self._spans, 0.0)
-            yield packing.unpack(matvec(directions.mT, weights)), unsure
+        for k in range(min(MOST_FLAT, self._shares.shape[-1])):
+            share = self._shares[..., k]
+            if any_true(flat := asked & (1e3 * negligible * share**2 >= 1)):
+                yield (
+                    self._packing.unpack(self._axes[..., k, :] / share[..., None]),
+                    flat,
+                )
+        _, directions, eigenvalues, shares, _ = self._curvature
+        if any_true(falls := asked & (eigenvalues[..., 0] <= 0)):
+            span = self._xp.linalg.vector_norm(
+                shares[..., 0, :], axis=-1, keepdims=True
+            )
+            yield self._packing.unpack(directions[..., 0, :] / span), falls
+
+    def idle_part(self, v: Array) -> Array:
+        """Keep the entries of a tangent of a flat space that the value does not feel."""
+        row = self._xp.where(self._curvature.idle, self._packing.pack(v), 0.0)
+        return self._packing.unpack(row)
+
+    def _damping(self, radius: Array) -> Array:
+        """Return the least damping 1/(1 + μ·share²) that keeps the step in the radius."""
+        xp, shares = self._xp, self._shares[..., None, :]
+        weights = xp.where(shares > 0, shares / shares[..., :1], 0.0) ** 2
+        dampings = 1 / (1 + constant(_LADDER_OF_MU, radius)[:, None] * weights)
+        lengths = xp.max(dampings * shares * abs(self._slopes[..., None, :]), axis=-1)
+        longer = lengths > radius[..., None]
+        first = xp.concat(
+            [~longer[..., :1], longer[..., :-1] & ~longer[..., 1:]], axis=-1
+        )
+        return xp.sum(xp.where(first[..., None], dampings, 0.0), axis=-2)
+
+    def _tangent(self, z: Array) -> Array:
+        return self._packing.unpack(matvec(self._axes.mT, z))
+
+    def _slopes_from(self, end: Point) -> Array:
+        transport = self.problem.manifold.transport
+        return self._slopes_at(transport(end.x, self.point.x, end.gradient))
 
     def _slopes_at(self, gradient: Array) -> Array:
-        packing = self._curvature.packing
-        given = packing, self._axes, packing.pack(gradient)
+        given = self._packing, self._axes, self._packing.pack(gradient)
         return inner_products(self.problem, self.point.x, *given)
 
 
@@ -100,15 +129,22 @@ class KrylovModel:
 
     def __init__(self, problem: Problem, point: Point, noise: Array) -> None:
         self.problem, self.point, self.noise = problem, point, noise
-        self._quadratic = Quadratic(problem, point, refresh(problem, point, None))
+        self._packing = packing_for(point.gradient, noise.ndim)
+        self._rng = np.random.default_rng(0)
+        preconditioner = refresh(problem, point, None)
+        units = self._units() if problem.traits.flat and not preconditioner else None
+        unscaled = problem._replace(gradient_scale=problem.length)
+        self._quadratic = Quadratic(unscaled, point, preconditioner, units)
         self._most = min(2 * dimension_of(problem.manifold), 1000)
-        self._newton, self._promise = self._solve(point.gradient, self._most)
+        self._newton, self._promise = self._solve(point.gradient, 1e-3, self._most)
         self._share = problem.manifold.norm(point.x, self._newton) / problem.length
 
-    def step(self, radius: Array) -> tuple[Array, Array, Array]:
-        """Return Newton's step cut to the radius, its share, and the promised gain."""
+    def step(self, radius: Array) -> Step:
+        """Return Newton's step, cut to the radius."""
         t = smaller(radius / self._share, filled(radius, 1))
-        return scale(t, self._newton), t * self._share, t * (2 - t) * self._promise
+        return Step(
+            scale(t, self._newton), t * self._share, t * (2 - t) * self._promise
+        )
 
     def much_flatter(self, end: Point) -> Array:
         """Tell where the gradient at `end` is far smaller than here."""
@@ -119,24 +155,48 @@ class KrylovModel:
     ) -> Iterator[tuple[Array, Array]]:
         """Yield a step of the point's size along negative curvature, if any is found."""
         problem, point, manifold = self.problem, self.point, self.problem.manifold
-        packing = packing_for(point.gradient, asked.ndim)
-        row = np.random.default_rng(0).standard_normal(packing.size)
-        row = convert_like(row, self.noise) + 0 * self.noise[..., None]
-        v = manifold.project(point.x, packing.unpack(row))
+        v = manifold.project(point.x, self._packing.unpack(self._signs()))
         v = scale(1e-6 * problem.length / manifold.norm(point.x, v), v)
         # With this for a gradient, only negative curvature leads far.
-        v, _ = self._solve(problem.hessian(point, v), min(self._most, 100))
+        share = 30 * problem.epsilon**0.5
+        v, _ = self._solve(problem.hessian(point, v), share, min(self._most, 300))
         share = manifold.norm(point.x, v) / problem.length
         if any_true(unsure := asked & (share > 1e-3)):
             yield scale(ratio(filled(share, 1), share), v), unsure
 
-    def _solve(self, gradient: Array, steps: int) -> tuple[Array, Array]:
+    def _signs(self) -> Array:
+        row = self._rng.choice([-1.0, 1.0], self._packing.size)
+        return convert_like(row, self.noise) + 0 * self.noise[..., None]
+
+    def _units(self) -> tuple[Packing, Array] | None:
+        """Return a unit for each entry in which the Hessian's rows are about as long.
+
+        Each round measures the rows by a few random products, and halves the orders of
+        magnitude between them (Bradley and Murray, 2011).
+        """
+        xp, packing = namespace(self.noise), self._packing
+        units = 1 + 0 * self._signs()
+        for _ in range(10):
+            probes = (packing.unpack(units * self._signs()) for _ in range(4))
+            rows = sum(
+                (units * packing.pack(self.problem.hessian(self.point, v))) ** 2
+                for v in probes
+            )
+            rows = rows / xp.max(rows, axis=-1, keepdims=True)
+            rows = xp.where(finite(rows) & (rows > 0), rows, 1.0)
+            # Four products tell a row's length only to within a factor of some tens.
+            uneven = xp.min(rows, axis=-1, keepdims=True) < 1e-5
+            if not any_true(uneven):
+                break
+            units = xp.where(uneven, units * rows**-0.25, units)
+        return packing, units**2
+
+    def _solve(self, gradient: Array, share: float, steps: int) -> tuple[Array, Array]:
         manifold, x = self.problem.manifold, self.point.x
         gradient = manifold.project(x, gradient)
         uphill = self._quadratic.precondition(gradient)
         stretch = ratio(self.problem.length, manifold.norm(x, uphill))
         limit = manifold.inner(x, gradient, uphill) * stretch**2
-        found = minimize_quadratic(
-            self._quadratic, gradient, uphill, limit, filled(limit, 1e-3), steps
-        )
+        given = gradient, uphill, limit, filled(limit, share), steps
+        found = minimize_quadratic(self._quadratic, *given)
         return found.step, found.decrease

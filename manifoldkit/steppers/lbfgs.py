@@ -135,6 +135,9 @@ class LBFGS(Direction):
         convex, reciprocal = curvature > 0, 1 / curvature
         if initial is None:
             gain = select(convex, curvature / manifold.inner(y, change, change), gain)
+            if not all_true(convex):
+                # Without curvature to go by, the step that the search found is the guess.
+                gain = select(convex | (t <= 1), gain, t * gain)
         if not all_true(convex):
             reciprocal = select(convex, reciprocal, filled(reciprocal, 0))
             inverse = select(t > 0, inverse, filled(inverse, 0))

@@ -14,6 +14,7 @@ from manifoldkit.arrays import (
     take,
 )
 from manifoldkit.problem import Point, Problem, problems_at
+from manifoldkit.steppers.packing import Packing
 from manifoldkit.steppers.preconditioning import Preconditioner, precondition
 
 
@@ -26,10 +27,14 @@ class Quadratic(NamedTuple):
     problem: Problem
     point: Point
     preconditioner: Preconditioner | None
+    diagonal: tuple[Packing, Array] | None = None
 
     def precondition(self, v: Array) -> Array:
-        """Apply P, which is a multiple of the identity if the criterion has none."""
+        """Apply P: the criterion's, or the packed `diagonal`, or a multiple of I."""
         problem = self.problem
+        if self.diagonal is not None:
+            packing, diagonal = self.diagonal
+            return packing.unpack(diagonal * packing.pack(v))
         if self.preconditioner is None:
             return scale(problem.length / problem.gradient_scale, v)
         return precondition(problem, self.point, v, self.preconditioner)

@@ -67,7 +67,7 @@ class TrustRegionStepper(Stepper):
         return select(moved, end, point), (limit, preconditioner), ~moved
 
     def _propose(self, model: Quadratic, limit: Array | None) -> tuple[Proposal, Array]:
-        problem, point, _ = model
+        problem, point, *_ = model
         manifold, x, gradient = problem.manifold, point.x, point.gradient
         if problem.traits.embedded:
             # No Hessian product could remove a normal part that rounding has left.
