@@ -66,7 +66,7 @@ class Judge(NamedTuple):
         faults: The status code of each problem that must not run, else 0.
         due: The iteration from which attempts replace the stepper's steps.
         radius: How far the next attempt trusts its model, relative to the point.
-        curvatures: The range that steps have met, where attempts are cheap enough to act on it.
+        curvatures: The range that steps have met; None where attempts cost too much.
         mark: The value and the gradient norm when the iterations last doubled.
     """
 

@@ -208,7 +208,7 @@ class _Site(NamedTuple):
     def _each(
         self, function: Callable[..., Tree], rows: Array, *numbers: Array
     ) -> Tree:
-        """Call `function(problem, point, row, *number)` for each row; as a batch if safe."""
+        """Call `function(problem, point, row, *number)` on all rows, if safe at once."""
         (problem, point, _), xp, count = self, namespace(rows), rows.shape[-2]
         if rows.ndim == 2 and _takes_batches(problem, count):
             wide = tree_map(lambda a: xp.broadcast_to(a, (count, *a.shape)), point)
