@@ -22,7 +22,12 @@ from manifoldkit.criteria import answers
 from manifoldkit.criteria.criterion import Criterion, Evaluation
 from manifoldkit.criteria.hooks import Hooks, hooks_of
 from manifoldkit.manifolds.manifold import Manifold, Traits
-from manifoldkit.manifolds.traits import embed, retraction_curve, traits_of
+from manifoldkit.manifolds.traits import (
+    embed,
+    geodesic_curve,
+    retraction_curve,
+    traits_of,
+)
 
 
 class Point(NamedTuple):
@@ -179,7 +184,7 @@ def _follow(
     problem: Problem, start: Point, v: Array, t: Array, geodesic: bool
 ) -> tuple[Point, Array]:
     manifold = problem.manifold
-    curve = manifold.geodesic if geodesic else retraction_curve(manifold)
+    curve = (geodesic_curve if geodesic else retraction_curve)(manifold)
     y, velocity = curve(start.x, v, t)
     return problem.evaluate(y), velocity
 

@@ -1,11 +1,26 @@
 """Finding what a user's subclass has overridden, so that no short cut bypasses it."""
 
+from abc import ABCMeta
 from functools import cache
+from typing import Any
+
+import attrs
 
 
 def is_built_in(kind: type) -> bool:
     """Tell whether a class is one of this package's."""
     return kind.__module__.partition(".")[0] == "manifoldkit"
+
+
+def wholly_built_in(part: Any) -> bool:
+    """Tell whether a part is this package's, and so are the parts that it holds."""
+    fields = attrs.fields(type(part)) if attrs.has(type(part)) else ()
+    members = (getattr(part, field.name) for field in fields)
+    return is_built_in(type(part)) and all(
+        wholly_built_in(member)
+        for member in members
+        if isinstance(type(member), ABCMeta)
+    )
 
 
 @cache

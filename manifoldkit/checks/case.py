@@ -6,11 +6,14 @@ from functools import cached_property
 import attrs
 import numpy as np
 
+from manifoldkit._support.batching import batch_of
 from manifoldkit.arrays import (
     Array,
+    Shape,
     Tree,
     all_true,
     convert_like,
+    copied,
     epsilon,
     filled,
     finite,
@@ -25,9 +28,15 @@ from manifoldkit.checks.numerics import (
     random_tangent,
     size,
 )
-from manifoldkit.criteria.hooks import hooks_of
-from manifoldkit.manifolds.points import batch_shape
+from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.manifolds.points import batch_shape, drawn_on_each
 from manifoldkit.problem import Point, Problem
+
+
+def random_points(manifold: Manifold, rng: np.random.Generator, batch: Shape) -> Array:
+    """Draw a point for each problem of a flat batch, which may have its own manifold."""
+    shape = () if batch_of(manifold) else batch
+    return drawn_on_each(manifold, lambda each: each.random_point(rng, shape))
 
 
 @attrs.define(slots=False)
@@ -45,13 +54,13 @@ class Case:
         if self.search:
             # A criterion may refuse a first point that is outside its domain.
             with contextlib.suppress(ValueError):
-                self.problem.evaluate(1 * self.start)
+                self.problem.evaluate(copied(self.start))
         point, manifold = self.problem.evaluate(self.start), self.problem.manifold
         for _ in range(30 * self.search):
             inside = finite(point.value + point.gradient_norm)
             if all_true(inside):
                 break
-            other = manifold.random_point(self.rng, tuple(inside.shape))
+            other = random_points(manifold, self.rng, tuple(inside.shape))
             x = select(inside, point.x, convert_like(other, point.x))
             point = self.problem.evaluate(x)
         # Copies, since a user's function may fill the same buffer at each call.
@@ -82,7 +91,7 @@ class Case:
 
     def convert(self, gradient: Tree) -> Array:
         """Return one of the criterion's gradients as a tangent at the point."""
-        if hooks_of(self.problem.criterion).riemannian:
+        if self.problem.hooks.riemannian:
             return self.problem.manifold.project(self.point.x, gradient)
         return self.problem.manifold.convert_gradient(self.point.x, gradient)
 

@@ -61,17 +61,6 @@ def _geodesic_velocity(site: Site) -> float | Measurement:
     return max(velocity, bending, key=lambda measurement: measurement.error)
 
 
-@CURVES.add(
-    "great circles", "`great_circles` is set, but geodesics are not x cos θ + u sin θ"
-)
-def _great_circles(site: Site) -> float:
-    manifold, x, v = site.manifold, site.x, site.v
-    if not traits_of(manifold).great_circles:
-        raise NotImplementedError
-    angle = manifold.norm(x, v) / manifold.norm(x, x)
-    return gap(_geodesic(site, 1)[0], np.cos(angle) * x + np.sinc(angle / np.pi) * v)
-
-
 @CURVES.add("period", "the geodesic is not back at its start after one period")
 def _period(site: Site) -> float:
     period = site.manifold.period(site.x, site.v)

@@ -21,7 +21,6 @@ from manifoldkit.checks.numerics import (
     with_length,
 )
 from manifoldkit.checks.report import DERIVATIVE, Checklist, Measurement
-from manifoldkit.criteria.hooks import hooks_of
 from manifoldkit.manifolds.traits import traits_of
 
 DERIVATIVES = Checklist()
@@ -67,7 +66,7 @@ def _hessian(case: Case) -> Measurement:
         return Measurement(math.inf, "the Hessian differs without the shared work")
 
     # Only geodesics tell how a metric of its own compares gradients at two points.
-    intrinsic = hooks_of(criterion).riemannian and not traits_of(manifold).embedded
+    intrinsic = case.problem.hooks.riemannian and not case.problem.traits.embedded
 
     def predict(image: Tree) -> np.ndarray:
         if intrinsic:

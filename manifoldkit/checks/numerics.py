@@ -22,6 +22,7 @@ from manifoldkit.arrays import (
 from manifoldkit.checks.report import Measurement
 from manifoldkit.manifolds.manifold import Manifold, gaussian
 from manifoldkit.manifolds.points import batch_shape
+from manifoldkit.manifolds.stand_in import as_components
 
 
 def leaves(tree: Tree) -> list[np.ndarray]:
@@ -65,7 +66,7 @@ def gap(found: Tree, expected: Tree, floor: Tree = 0.0, batch_ndim: int = 0) -> 
 def random_ambient(x: Tree, rng: np.random.Generator) -> Tree:
     """Draw Gaussian arrays shaped and typed like `x`."""
     drawn = tree_map(lambda a: gaussian(rng, tuple(a.shape), is_complex(a)), x)
-    return convert_like(drawn, x)
+    return as_components(convert_like(drawn, x))
 
 
 def with_length(manifold: Manifold, x: Array, v: Array, share: float = 1.0) -> Array:

@@ -17,6 +17,7 @@ from manifoldkit.arrays import (
     Seed,
     all_true,
     convert_like,
+    copied,
     epsilon,
     finite,
     first_array,
@@ -25,7 +26,7 @@ from manifoldkit.arrays import (
     take,
     tree_map,
 )
-from manifoldkit.checks.case import Case
+from manifoldkit.checks.case import Case, random_points
 from manifoldkit.checks.derivatives import DERIVATIVES
 from manifoldkit.checks.numerics import (
     gap,
@@ -33,9 +34,10 @@ from manifoldkit.checks.numerics import (
 )
 from manifoldkit.checks.report import Checklist, Measurement, Report
 from manifoldkit.criteria.criterion import Criterion
-from manifoldkit.criteria.hooks import bind, decode, encode, hooks_of, prototype_of
+from manifoldkit.criteria.hooks import bind, decode, encode, prototype_of
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.points import as_ambient, batch_shape
+from manifoldkit.manifolds.traits import working_form
 from manifoldkit.problem import Problem, pose, problems_at
 
 _BASIC, _FURTHER = Checklist(), Checklist()
@@ -62,17 +64,23 @@ def check_criterion(
     validators.check_part("criterion", criterion, Criterion)
     validators.check_part("manifold", manifold, Manifold)
     generator, given = np.random.default_rng(rng), x is not None
-    batch, model = batch_of(criterion), prototype_of(criterion)
-    x = as_ambient(manifold, x) if given else manifold.random_point(generator, batch)
-    own = batch_shape(manifold, x)
-    batch = common_batch([batch, own], "the criterion and x")
+    batch, model = batch_of((criterion, manifold)), prototype_of(criterion)
+    if given:
+        x = as_ambient(manifold, x)
+        own = batch_shape(manifold, x)
+        batch = common_batch([batch, own], "the criterion and x")
     if 0 in batch:
         raise ValueError("the batch is empty, so there is nothing to check")
     if batch:
-        criterion = flattened(criterion, batch)
+        criterion, manifold = flattened(criterion, batch), flattened(manifold, batch)
+    if not given:
+        x = random_points(manifold, generator, (math.prod(batch),) if batch else ())
+    elif batch:
         x = tree_map(lambda a: flatten_batch(a, a.ndim - len(own), batch), x)
+    model = prototype_of(manifold) if model is None else model
     x = manifold.nearest_point(convert_like(x, x if model is None else model))
     bound, inner = bind(criterion, manifold)
+    inner = working_form(inner, faster=False)
     case = Case(pose(bound, inner), encode(bound, x), generator, search=not given)
     findings = list(_BASIC.run(case, epsilon(x)))
     if all(finding.ok for finding in findings):
@@ -95,9 +103,9 @@ def check_criterion(
     "the point; a sum may mix batch axes, or per-problem data be undeclared",
 )
 def _evaluation(case: Case) -> Measurement:
-    before = case.rows(case.start)
     point = case.point
-    if not np.array_equal(before, case.rows(case.start), equal_nan=True):
+    case.problem.criterion.evaluate(given := copied(point.x))
+    if not np.array_equal(case.rows(given), case.rows(point.x), equal_nan=True):
         return Measurement(math.inf, "the criterion changes the point that it is given")
     if not all_true(finite(point.value + point.gradient_norm)):
         cause = "the value or gradient is not finite; give a point x in the domain"
@@ -145,9 +153,9 @@ def _answers(problem: Problem, x: Array, v: Array) -> tuple:
     """Return the value, the gradient, and each optional product with `v`."""
     criterion, point = problem.criterion, problem.evaluate(x)
     answers = [point.value, 1 * point.euclidean_gradient]
-    if hooks_of(criterion).hessian:
+    if problem.hooks.hessian:
         answers.append(criterion.hessian(x, v, point.shared))
-    if hooks_of(criterion).precondition:
+    if problem.hooks.precondition:
         arrays = criterion.preconditioner(x, point.shared)
         answers.append(criterion.precondition(x, v, arrays))
     return tuple(answers)

@@ -1,24 +1,29 @@
 """The check of a manifold's operations against each other."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from manifoldkit._support import validators
-from manifoldkit.arrays import Seed, Shape, Tree, convert_like, epsilon, tree_map
+from manifoldkit.arrays import (
+    Seed,
+    Shape,
+    Tree,
+    convert_like,
+    copied,
+    epsilon,
+    tree_map,
+)
 from manifoldkit.checks.curves import CURVES
 from manifoldkit.checks.numerics import (
     gap,
     leaves,
-    random_ambient,
-    random_tangent,
 )
 from manifoldkit.checks.report import Checklist, Measurement, Report
 from manifoldkit.checks.tangents import TANGENTS, Site
 from manifoldkit.manifolds.manifold import Manifold
-from manifoldkit.manifolds.traits import retraction_curve
 
 _POINTS, _ARRAYS = Checklist(), Checklist()
 
@@ -26,7 +31,8 @@ _POINTS, _ARRAYS = Checklist(), Checklist()
 def check_manifold(manifold: Manifold, *, rng: Seed = 0, dtype: Any = float) -> Report:
     """Check that a manifold's operations agree with each other, alone and in batches.
 
-    Operations that raise `NotImplementedError` are left out.
+    Operations that raise `NotImplementedError` are left out. With a batch of data, the
+    first problem gets every check, and the others are compared with themselves alone.
 
     Args:
         manifold: What to check.
@@ -46,7 +52,7 @@ def check_manifold(manifold: Manifold, *, rng: Seed = 0, dtype: Any = float) -> 
 @_POINTS.add(
     "random points",
     "random_point(rng, batch) must draw finite points of shape (*batch, *shape) from "
-    "`rng` alone",
+    "`rng` alone; per-problem data must be declared with `batched`",
 )
 def _random_points(site: Site) -> float | Measurement:
     first, second = (
@@ -61,56 +67,45 @@ def _random_points(site: Site) -> float | Measurement:
     return gap(first, second)
 
 
-def _operations(manifold: Manifold) -> dict[str, Callable[..., Tree]]:
-    """Return each operation, as a function of points x, y, tangents u, v, and g, t."""
-    return {
-        "inner": lambda x, y, u, v, g, t: manifold.inner(x, u, u + 0.5 * v),
-        "norm": lambda x, y, u, v, g, t: manifold.norm(x, v),
-        "project": lambda x, y, u, v, g, t: manifold.project(x, g),
-        "retract": lambda x, y, u, v, g, t: manifold.retract(x, v),
-        "nearest_point": lambda x, y, u, v, g, t: manifold.nearest_point(y),
-        "length_scale": lambda x, y, u, v, g, t: manifold.length_scale(x),
-        "transport": lambda x, y, u, v, g, t: manifold.transport(x, y, u),
-        "convert_gradient": lambda x, y, u, v, g, t: manifold.convert_gradient(x, g),
-        "convert_hessian": lambda x, y, u, v, g, t: manifold.convert_hessian(
-            x, g, g, v
-        ),
-        "retraction_curve": lambda x, y, u, v, g, t: retraction_curve(manifold)(
-            x, v, t
-        ),
-        "geodesic": lambda x, y, u, v, g, t: manifold.geodesic(x, v, t),
-        "period": lambda x, y, u, v, g, t: 1 / manifold.period(x, v),
-        "exp": lambda x, y, u, v, g, t: manifold.exp(x, v),
-        "log": lambda x, y, u, v, g, t: manifold.log(x, y),
-        "distance": lambda x, y, u, v, g, t: manifold.distance(x, y),
-    }
+# Each operation, as a function of points x, y, tangents u, v, an ambient g and a time t.
+_OPERATIONS: dict[str, Callable[..., Tree]] = {
+    "inner": lambda m, x, y, u, v, g, t: m.inner(x, u, u + 0.5 * v),
+    "norm": lambda m, x, y, u, v, g, t: m.norm(x, v),
+    "project": lambda m, x, y, u, v, g, t: m.project(x, g),
+    "retract": lambda m, x, y, u, v, g, t: m.retract(x, v),
+    "nearest_point": lambda m, x, y, u, v, g, t: m.nearest_point(y),
+    "length_scale": lambda m, x, y, u, v, g, t: m.length_scale(x),
+    "transport": lambda m, x, y, u, v, g, t: m.transport(x, y, u),
+    "convert_gradient": lambda m, x, y, u, v, g, t: m.convert_gradient(x, g),
+    "convert_hessian": lambda m, x, y, u, v, g, t: m.convert_hessian(x, g, g, v),
+    "geodesic": lambda m, x, y, u, v, g, t: m.geodesic(x, v, t),
+    "period": lambda m, x, y, u, v, g, t: 1 / m.period(x, v),
+    "exp": lambda m, x, y, u, v, g, t: m.exp(x, v),
+    "log": lambda m, x, y, u, v, g, t: m.log(x, y),
+    "distance": lambda m, x, y, u, v, g, t: m.distance(x, y),
+}
 
 
-def _offered(site: Site, inputs: tuple) -> dict[str, Callable[..., Tree]]:
-    offered = {}
-    for name, operation in _operations(site.manifold).items():
+def _offered(site: Site, inputs: tuple) -> Iterator[tuple[str, Callable[..., Tree]]]:
+    for name, operation in _OPERATIONS.items():
         try:
-            operation(*tree_map(lambda a: 1 * a, inputs))
+            operation(site.manifold, *copied(inputs))
         except NotImplementedError:
             continue
-        offered[name] = operation
-    return offered
+        yield name, operation
 
 
 def _draw_inputs(site: Site) -> tuple:
-    manifold, rng = site.manifold, site.rng
-    x = site.draw()
-    u, v = (random_tangent(manifold, x, rng, site.short) for _ in range(2))
-    t = convert_like(np.float64(rng.uniform(0.5, 1)), x)[()]
-    return x, manifold.retract(x, v), u, v, random_ambient(x, rng), t
+    t = convert_like(np.float64(site.rng.uniform(0.5, 1)), site.x)[()]
+    return site.x, site.y, site.u, site.v, site.ambient(), t
 
 
 @_ARRAYS.add("inputs and precision", "an operation fails on a single point")
 def _inputs_and_precision(site: Site) -> Measurement:
     inputs = _draw_inputs(site)
-    for name, operation in _offered(site, inputs).items():
-        copies = tree_map(lambda a: 1 * a, inputs)
-        answer = operation(*copies)
+    for name, operation in _offered(site, inputs):
+        copies = copied(inputs)
+        answer = operation(site.manifold, *copies)
         if gap(copies, inputs) > 0:
             return Measurement(math.inf, f"{name} changes its arguments")
         if any(epsilon(leaf) != site.epsilon for leaf in leaves(answer)):
@@ -122,17 +117,20 @@ def _inputs_and_precision(site: Site) -> Measurement:
 def _batch(site: Site) -> Measurement:
     # A batch as long as a point's first axis lets mixed axes pass unnoticed.
     first_axis = min(leaves(site.x)[0].shape[:1] or (1,), (8,))
-    singles = [_draw_inputs(site) for _ in range(8)]
+    sites = [Site(site.whole, site.rng, site.model, index) for index in range(8)]
+    singles = list(map(_draw_inputs, sites))
     worst = Measurement(0.0)
-    for name, operation in _offered(site, singles[0]).items():
-        alone = [operation(*inputs) for inputs in singles]
+    for name, operation in _offered(site, singles[0]):
+        pairs = zip(sites, singles, strict=True)
+        alone = [operation(each.manifold, *inputs) for each, inputs in pairs]
         cause = (
             f"{name} mixes batch axes: index from the right, and reduce over a point's "
             "own axes only"
         )
         for batch in (first_axis, (2, 3)):
+            manifold = site.problems(np.arange(math.prod(batch)).reshape(batch))
             try:
-                together = operation(*_stack(singles, batch))
+                together = operation(manifold, *_stack(singles, batch))
             except (ValueError, TypeError, IndexError) as error:
                 return Measurement(math.inf, f"{cause} ({error})")
             error_size = gap(together, _stack(alone, batch), site.epsilon**0.25)

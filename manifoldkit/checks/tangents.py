@@ -7,7 +7,8 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from manifoldkit.arrays import Array, Tree, convert_like, epsilon, ratio
+from manifoldkit._support.batching import batch_of, flattened, map_data
+from manifoldkit.arrays import Array, Tree, convert_like, epsilon
 from manifoldkit.checks.numerics import (
     coordinates,
     differentiate,
@@ -19,7 +20,7 @@ from manifoldkit.checks.numerics import (
 )
 from manifoldkit.checks.report import DERIVATIVE, Checklist, Measurement
 from manifoldkit.manifolds.manifold import Manifold
-from manifoldkit.manifolds.traits import retraction_curve, traits_of, working_form
+from manifoldkit.manifolds.traits import traits_of, working_form
 
 TANGENTS = Checklist()
 # Counting dimensions takes as many projections, and a cubic time.
@@ -28,22 +29,32 @@ _MOST_DIMENSIONS_COUNTED = 300
 
 @attrs.define(slots=False)
 class Site:
-    """A point x of a manifold, short tangents u and v there, and the retraction y of v."""
+    """A point x of a manifold, short tangents u and v there, and the retraction y of v.
 
-    manifold: Manifold
+    If `whole` holds a batch of data, the manifold is that of the problem at `index`.
+    """
+
+    whole: Manifold
     rng: np.random.Generator
     model: np.ndarray
+    index: int = 0
+
+    def problems(self, indices: Array) -> Manifold:
+        """Return the manifold of the problems at `indices`, counted round the batch."""
+        flat = flattened(self.whole, batch_of(self.whole))
+        return working_form(map_data(flat, lambda a, _: a[indices % len(a)]), False)
+
+    @cached_property
+    def manifold(self) -> Manifold:
+        return self.problems(self.index)
 
     @property
     def epsilon(self) -> float:
         return epsilon(self.model)
 
-    def draw(self) -> Array:
-        return convert_like(self.manifold.random_point(self.rng), self.model)
-
     @cached_property
     def x(self) -> Array:
-        return self.draw()
+        return convert_like(self.manifold.random_point(self.rng), self.model)
 
     @cached_property
     def short(self) -> float:
@@ -97,9 +108,7 @@ def _inner(site: Site) -> float | Measurement:
         traits_of(manifold).embedded
         and gap(uv, dot(u, v), uu) > site.epsilon**DERIVATIVE
     ):
-        cause = (
-            "`embedded` is set, but inner is not Re tr(uᴴv); is a conjugate missing?"
-        )
+        cause = "inner must be Re tr(uᴴv) when embedded; is a conjugate missing?"
         return Measurement(math.inf, cause)
     if gap(manifold.norm(x, u) ** 2, uu) > site.epsilon**DERIVATIVE:
         return Measurement(math.inf, "norm is not the square root of inner")
@@ -123,7 +132,7 @@ def _projection(site: Site) -> float | Measurement:
     if error > site.epsilon**0.5 or not traits_of(site.manifold).embedded:
         return error
     slant = gap(dot(project(x, a), b), dot(a, project(x, b)), dot(a, a))
-    cause = "`embedded` is set, but project is not orthogonal; is a conjugate missing?"
+    cause = "project must be orthogonal when embedded; is a conjugate missing?"
     return Measurement(max(error, slant), cause)
 
 
@@ -173,18 +182,6 @@ def _closure(site: Site) -> float:
 
 
 @TANGENTS.add(
-    "retraction curve",
-    "retraction_curve must give retract(x, tv), and at t = 0 the velocity v",
-)
-def _retraction_curve(site: Site) -> float:
-    manifold, x, v, zero = site.manifold, site.x, site.v, site.model[()]
-    return max(
-        gap(retraction_curve(manifold)(x, 2 * v, zero + 0.5)[0], site.y),
-        gap(manifold.project(x, retraction_curve(manifold)(x, v, zero)[1]), v),
-    )
-
-
-@TANGENTS.add(
     "gradient conversion",
     "convert_gradient does not fit the metric: inner(x, converted, v) must be "
     "Re tr(gᴴv) for each tangent v",
@@ -210,18 +207,3 @@ def _transport(site: Site) -> float:
         gap(transport(x, x, u), u),
         gap(transport(x, y, u - 2 * v), moved - 2 * transport(x, y, v), u),
     )
-
-
-@TANGENTS.add(
-    "intrinsic form", "`intrinsic()` has another metric or retraction", DERIVATIVE
-)
-def _intrinsic(site: Site) -> Measurement:
-    manifold, twin, x = site.manifold, working_form(site.manifold), site.x
-    if twin == manifold:
-        raise NotImplementedError
-    g = site.ambient()
-    v, w = manifold.convert_gradient(x, g), twin.convert_gradient(x, g)
-    step = float(ratio(manifold.norm(x, site.v), manifold.norm(x, v)))
-    moved = site.slope_error(lambda t: twin.retract(x, t * step * w), step * v, 0.0)
-    error = gap(twin.norm(x, w), manifold.norm(x, v))
-    return moved._replace(error=max(error, moved.error))

@@ -15,7 +15,8 @@ from manifoldkit.arrays import (
     is_complex,
     namespace,
 )
-from manifoldkit.manifolds.manifold import Manifold, too_real
+from manifoldkit.manifolds.layout import too_real
+from manifoldkit.manifolds.manifold import Manifold
 
 
 def alike(a: Any, b: Any) -> bool:

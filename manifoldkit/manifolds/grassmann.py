@@ -6,8 +6,16 @@ from functools import cached_property
 import attrs
 
 from manifoldkit._support import linalg, validators
-from manifoldkit.arrays import Array, Shape, adjoint, matmul, namespace, ratio
-from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold
+from manifoldkit.arrays import (
+    Array,
+    Shape,
+    adjoint,
+    matmul,
+    namespace,
+    ratio,
+    real_inner,
+)
+from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold, root
 from manifoldkit.manifolds.matrix_functions import (
     from_spectrum,
     per_problem,
@@ -80,6 +88,12 @@ class _Subspaces(EmbeddedManifold):
         sines = xp.sqrt(xp.real(xp.vecdot(headings, headings, axis=-2)))
         stretch = ratio(xp.atan2(sines, cosines), sines)
         return (headings * stretch[..., None, :]) @ right
+
+    def distance(self, x: Array, y: Array) -> Array:
+        # Unlike singular vectors, singular values have derivatives where they coincide.
+        xp, sines = namespace(x), svd(self.project(x, y - x))[1]
+        angles = xp.atan2(sines, xp.flip(svd(adjoint(y) @ x)[1], axis=-1))
+        return root(real_inner(angles, angles, 1))
 
 
 class Grassmann(_Subspaces):

@@ -1,13 +1,10 @@
 """Unitary matrices and rotations."""
 
-from functools import cached_property
-
 import attrs
 
 from manifoldkit._support import linalg
 from manifoldkit.arrays import (
     Array,
-    Shape,
     adjoint,
     all_true,
     epsilon,
@@ -16,7 +13,7 @@ from manifoldkit.arrays import (
     scale,
     select,
 )
-from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold, Manifold
+from manifoldkit.manifolds.manifold import EMBEDDED, Manifold, root
 from manifoldkit.manifolds.matrix_functions import (
     polar_factor,
     polished,
@@ -25,6 +22,7 @@ from manifoldkit.manifolds.matrix_functions import (
     skew_part,
     unitary_log,
 )
+from manifoldkit.manifolds.stand_in import Whitened
 from manifoldkit.manifolds.stiefel import Frames
 
 
@@ -41,7 +39,7 @@ class _Group(Frames):
 
     def retract(self, x: Array, v: Array) -> Array:
         """Return Cayley's x(I + Ω/2)(I − Ω/2)⁻¹, with Ω = xᴴv."""
-        return _Spins(self).retract(x, skew_part(adjoint(x) @ v))
+        return _cayley(x, skew_part(adjoint(x) @ v))
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         """Return x exp(t xᴴv) and its velocity."""
@@ -54,34 +52,17 @@ class _Group(Frames):
 
     def distance(self, x: Array, y: Array) -> Array:
         angles = rotation_angles(x, y)
-        return real_inner(angles, angles, 1) ** 0.5
+        return root(real_inner(angles, angles, 1))
 
-    def _working_form(self) -> Manifold:
-        return _Spins(self)
+    def _working_form(self, faster: bool) -> Manifold:
+        return _Spins(self) if faster else self
 
 
-@attrs.frozen(slots=False, repr=False)
-class _Spins(EmbeddedManifold):
+class _Spins(Whitened):
     """The group with the tangent xΩ held as Ω, which saves half the matrix products."""
 
-    group: _Group
-
-    def __repr__(self) -> str:
-        return repr(self.group)
-
     _traits = EMBEDDED._replace(rotation_invariant=True)
-
-    @cached_property
-    def shape(self) -> Shape:
-        return self.group.shape
-
-    @cached_property
-    def is_complex(self) -> bool:
-        return self.group.is_complex
-
-    @property
-    def dimension(self) -> int:
-        return self.group.dimension
+    _retraction_curve = Manifold._retraction_curve
 
     def project(self, x: Array, v: Array) -> Array:
         return skew_part(v)
@@ -95,29 +76,27 @@ class _Spins(EmbeddedManifold):
         left = adjoint(x)
         return skew_part(left @ product - v @ linalg.hermitian_part(left @ gradient))
 
-    def _embed(self, x: Array, v: Array) -> Array:
-        return matmul(x, v)
-
     def retract(self, x: Array, v: Array) -> Array:
-        # On a short step the series' first terms leave an error that polishing removes.
-        short = real_inner(v, v) < 2 * epsilon(v) ** 0.25
-        identity, half = linalg.identity_like(v), 0.5 * v
-        resolvent = identity + half
-        if not all_true(short):
-            resolvent = select(short, resolvent, linalg.inverse(identity - half))
-        return polished(x + matmul(matmul(x, v), resolvent))
+        return _cayley(x, v)
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         return polished(x @ skew_exp(scale(t, v))), v
 
-    def period(self, x: Array, v: Array) -> Array:
-        return self.group.period(x, v)
+    def _held(self, x: Array, v: Array) -> Array:
+        return self.convert_gradient(x, v)
 
-    def nearest_point(self, x: Array) -> Array:
-        return self.group.nearest_point(x)
+    def _released(self, x: Array, v: Array) -> Array:
+        return matmul(x, v)
 
-    def _lacks(self, what: str) -> NotImplementedError:
-        return self.group._lacks(what)
+
+def _cayley(x: Array, spin: Array) -> Array:
+    # On a short step the series' first terms leave an error that polishing removes.
+    short = real_inner(spin, spin) < 2 * epsilon(spin) ** 0.25
+    identity, half = linalg.identity_like(spin), 0.5 * spin
+    resolvent = identity + half
+    if not all_true(short):
+        resolvent = select(short, resolvent, linalg.inverse(identity - half))
+    return polished(x + matmul(matmul(x, spin), resolvent))
 
 
 class Unitary(_Group):

@@ -14,11 +14,12 @@ from manifoldkit.arrays import (
     epsilon,
     namespace,
     ratio,
+    real_inner,
     scale,
     select,
     spread,
 )
-from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold, gaussian
+from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold, gaussian, root
 
 
 @attrs.frozen(slots=False)
@@ -51,7 +52,7 @@ class Hypersphere(EmbeddedManifold):
         return math.prod(self.shape) * (2 if self.is_complex else 1) - 1
 
     def project(self, x: Array, v: Array) -> Array:
-        return v - scale(self.inner(x, x, v) / self.radius**2, x)
+        return v - scale(self._dot(x, v) / self.radius**2, x)
 
     def retract(self, x: Array, v: Array) -> Array:
         return self._normalize(x + v)
@@ -65,41 +66,49 @@ class Hypersphere(EmbeddedManifold):
     def convert_hessian(
         self, x: Array, gradient: Array, product: Array, v: Array
     ) -> Array:
-        bend = self.inner(x, x, gradient) / self.radius**2
+        bend = self._dot(x, gradient) / self.radius**2
         return self.project(x, product - scale(bend, v))
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         """Return x cos ωt + v sin(ωt)/ω, with ω = ‖v‖/√α, and its velocity."""
         xp = namespace(x)
-        frequency = self.norm(x, v) / self.radius
+        frequency = self._length(v) / self.radius
         cosine, sine = xp.cos(frequency * t), xp.sin(frequency * t)
         y = scale(cosine, x) + scale(ratio(sine, frequency), v)
         # Without normalising, rounding errors in the norm grow from step to step.
         return self._normalize(y), scale(cosine, v) - scale(frequency * sine, x)
 
     def period(self, x: Array, v: Array) -> Array:
-        return 2 * math.pi * self.radius / self.norm(x, v)
+        return 2 * math.pi * self.radius / self._length(v)
 
     def distance(self, x: Array, y: Array) -> Array:
         # Unlike arccos, this is exact for nearly equal and nearly opposite points.
-        angle = 2 * namespace(x).atan2(self.norm(x, y - x), self.norm(x, y + x))
+        angle = 2 * namespace(x).atan2(self._length(y - x), self._length(y + x))
         return self.radius * angle
 
     def log(self, x: Array, y: Array) -> Array:
-        near = self.inner(x, x, y) >= 0
+        near = self._dot(x, y) >= 0
         chord = select(near, y - x, y + x)
         heading = self.project(x, self.project(x, chord))
-        opposite = ~near & (self.norm(x, heading) <= self.radius * epsilon(x) ** 1.5)
+        opposite = ~near & (self._length(heading) <= self.radius * epsilon(x) ** 1.5)
         if any_true(opposite):
             # Every direction leads to the antipode. Of two fixed ones, x may be only one.
             fixed = convert_like(gaussian(0, (2, *self.shape), self.is_complex), x)
             u, v = (self.project(x, fixed[i, ...] + 0 * x) for i in range(2))
-            longer = select(self.norm(x, u) > self.norm(x, v), u, v)
+            longer = select(self._length(u) > self._length(v), u, v)
             heading = select(opposite, longer, heading)
-        return scale(ratio(self.distance(x, y), self.norm(x, heading)), heading)
+        return scale(ratio(self.distance(x, y), self._length(heading)), heading)
 
     def _normalize(self, x: Array) -> Array:
-        return scale(self.radius / self.norm(x, x), x)
+        return scale(self.radius / self._length(x), x)
+
+    # The points and tangents do not depend on a metric that a subclass may give them.
+
+    def _dot(self, u: Array, v: Array) -> Array:
+        return real_inner(u, v, len(self.shape))
+
+    def _length(self, v: Array) -> Array:
+        return root(real_inner(v, v, len(self.shape)))
 
 
 class RealHypersphere(Hypersphere):

@@ -6,17 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manifoldkit._support.batching import map_data
 from manifoldkit.arrays import (
     Array,
     Seed,
     Shape,
     ambient_norm,
-    as_floating,
-    convert_like,
     is_complex,
+    namespace,
     real_inner,
+    scale,
     stretch,
+    tree_map,
 )
+from manifoldkit.manifolds.layout import fitted, has_parts, leading_axes
 
 
 class Traits(NamedTuple):
@@ -49,7 +52,8 @@ class Manifold(abc.ABC):
     """A Riemannian manifold, whose points have the shape `(*batch, *shape)`.
 
     A subclass writes `inner`, `project`, `retract` and `random_point`. The other
-    methods have a default, or raise `NotImplementedError`.
+    methods have a default, or raise `NotImplementedError`. A point may be a tuple of
+    arrays, and per-problem data are declared with `batched`.
     """
 
     _traits = Traits()
@@ -71,14 +75,16 @@ class Manifold(abc.ABC):
         """Draw NumPy points from a generator or a seed."""
 
     @cached_property
-    def shape(self) -> Shape:
-        """The shape of one point."""
-        return self.random_point(np.random.default_rng(0)).shape
+    def shape(self) -> Any:
+        """The shape of one point, or a tuple of the shapes of its parts."""
+        return tree_map(np.shape, self._sample())
 
     @cached_property
     def is_complex(self) -> bool:
         """Whether points are complex."""
-        return is_complex(self.random_point(np.random.default_rng(0)))
+        found: list[bool] = []
+        tree_map(lambda part: found.append(is_complex(part)), self._sample())
+        return any(found)
 
     @property
     def dimension(self) -> int:
@@ -87,7 +93,7 @@ class Manifold(abc.ABC):
 
     def norm(self, x: Array, v: Array) -> Array:
         """Return the length of the tangent `v` at `x`."""
-        return self.inner(x, v, v) ** 0.5
+        return root(self.inner(x, v, v))
 
     def transport(self, x: Array, y: Array, v: Array) -> Array:
         """Carry the tangent `v` from `x` to `y`; by default, by projection."""
@@ -128,7 +134,7 @@ class Manifold(abc.ABC):
 
     def nearest_point(self, x: Array) -> Array:
         """Bring an ambient array onto the manifold; NaN where that has no meaning."""
-        return self.retract(x, 0.0 * x)
+        return self.retract(x, scale(0.0, x))
 
     def length_scale(self, x: Array) -> Array:
         """Return the length of a step that changes `x` entirely."""
@@ -136,7 +142,7 @@ class Manifold(abc.ABC):
 
     # The rest serves `traits.py` and `points.py`, which say what each does.
 
-    def _working_form(self) -> "Manifold":
+    def _working_form(self, faster: bool) -> "Manifold":
         return self
 
     def _retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
@@ -151,19 +157,18 @@ class Manifold(abc.ABC):
         return []
 
     def _batch_shape(self, x: Array) -> Shape:
-        return tuple(x.shape[: x.ndim - len(self.shape)])
+        return leading_axes(x, self.shape)
 
     def _as_ambient(self, x: Any, name: str = "x") -> Array:
-        x = as_floating(x, name)
-        shape = tuple(self.shape)
-        if x.ndim < len(shape) or tuple(x.shape[x.ndim - len(shape) :]) != shape:
-            raise ValueError(
-                f"{name} has the shape {tuple(x.shape)}, but the points of {self} "
-                f"have the shape {shape}, after any batch axes"
-            )
-        if is_complex(x) and not self.is_complex:
-            raise too_real(self, f"{name} is")
-        return convert_like(x, x, self.is_complex)
+        if has_parts(self.shape):
+            fields = tree_map(is_complex, self._sample())
+            return fitted(self, x, self.shape, fields, name)
+        return fitted(self, x, self.shape, self.is_complex, name)
+
+    def _sample(self) -> Array:
+        """Return a point of the first problem's manifold."""
+        first = map_data(self, lambda a, ndim: a[(0,) * (a.ndim - ndim) + (...,)])
+        return first.random_point(np.random.default_rng(0), ())
 
     def _lacks(self, what: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} has no {what}")
@@ -181,12 +186,11 @@ class EmbeddedManifold(Manifold):
         return self.nearest_point(gaussian(rng, (*batch, *self.shape), self.is_complex))
 
 
-def too_real(manifold: Manifold, subject: str) -> ValueError:
-    """Return the error for complex input on a real manifold."""
-    return ValueError(
-        f"{subject} complex, but {manifold} is real; use a complex manifold, "
-        "such as ComplexHypersphere"
-    )
+def root(squares: Array) -> Array:
+    """Return the square root, whose derivative by autodiff is 0 at 0, and not NaN."""
+    if isinstance(squares, float) or (xp := namespace(squares)) is np:
+        return squares**0.5
+    return xp.where(squares == 0, 0.0, xp.where(squares == 0, 1.0, squares) ** 0.5)
 
 
 def gaussian(rng: Seed, shape: Shape, complex_valued: bool) -> np.ndarray:

@@ -14,7 +14,7 @@ from manifoldkit.manifolds.hypersphere import (
     Hypersphere,
     RealHypersphere,
 )
-from manifoldkit.manifolds.manifold import EmbeddedManifold
+from manifoldkit.manifolds.manifold import EmbeddedManifold, root
 
 LONG_COLUMN = 16
 
@@ -74,7 +74,7 @@ class _Spheres(EmbeddedManifold):
 
     def distance(self, x: Array, y: Array) -> Array:
         angles = self._sphere.distance(self._split(x), self._split(y))
-        return real_inner(angles, angles, 1) ** 0.5
+        return root(real_inner(angles, angles, 1))
 
 
 @attrs.frozen(slots=False)

@@ -18,15 +18,18 @@ from manifoldkit.arrays import (
     real_inner,
     scale,
 )
-from manifoldkit.manifolds.manifold import Manifold, Traits, gaussian
+from manifoldkit.manifolds.manifold import Manifold, Traits, gaussian, root
 from manifoldkit.manifolds.matrix_functions import from_spectrum, per_problem, svd
+from manifoldkit.manifolds.stand_in import Whitened
 
 
 @attrs.frozen(slots=False)
 class _Cone(Manifold):
-    """The points, and what does not depend on how tangents are held."""
+    """Tangents are Hermitian matrices v, with the metric tr(x⁻¹u x⁻¹v)."""
 
     n: int = attrs.field(validator=validators.count())
+
+    _traits = Traits(broadcasts=True)
 
     @cached_property
     def shape(self) -> Shape:
@@ -57,12 +60,6 @@ class _Cone(Manifold):
     def length_scale(self, x: Array) -> Array:
         return filled(namespace(x).max(linalg.diagonal(x), axis=-1), math.sqrt(self.n))
 
-
-class _AmbientCone(_Cone):
-    """Tangents are Hermitian matrices v, with the metric tr(x⁻¹u x⁻¹v)."""
-
-    _traits = Traits(broadcasts=True)
-
     def inner(self, x: Array, u: Array, v: Array) -> Array:
         whitener = linalg.inverse(linalg.cholesky(x))
         white = _congruence(whitener, v)
@@ -86,8 +83,8 @@ class _AmbientCone(_Cone):
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         """Return L exp(t L⁻¹vL⁻ᴴ) Lᴴ, with LLᴴ = x, and its velocity."""
-        root = linalg.cholesky(x)
-        y, factor, rates = _flow(root, _congruence(linalg.inverse(root), v), t)
+        lower = linalg.cholesky(x)
+        y, factor, rates = _flow(lower, _congruence(linalg.inverse(lower), v), t)
         return y, hermitian_part(from_spectrum(factor, rates))
 
     def log(self, x: Array, y: Array) -> Array:
@@ -96,22 +93,22 @@ class _AmbientCone(_Cone):
 
     def distance(self, x: Array, y: Array) -> Array:
         _, logs = _logarithms(x, y)
-        return real_inner(logs, logs, 1) ** 0.5
+        return root(real_inner(logs, logs, 1))
 
-    def _working_form(self) -> Manifold:
-        return _WhitenedCone(self.n, self.is_complex)
+    def _working_form(self, faster: bool) -> Manifold:
+        return _WhitenedCone(self) if faster else self
 
 
-@attrs.frozen(slots=False)
-class _WhitenedCone(_Cone):
-    """The tangent v is held as L⁻¹vL⁻ᴴ, with LLᴴ = x. Products and transports are free."""
+class _WhitenedCone(Whitened):
+    """The tangent v is held as L⁻¹vL⁻ᴴ, with LLᴴ = x."""
 
-    is_complex: bool = False
+    _retraction_curve = Manifold._retraction_curve
 
-    _traits = Traits(plain_tangents=True)
+    def project(self, x: Array, v: Array) -> Array:
+        return hermitian_part(v)
 
-    def inner(self, x: Array, u: Array, v: Array) -> Array:
-        return real_inner(u, v)
+    def retract(self, x: Array, v: Array) -> Array:
+        return _flow(linalg.cholesky(x), v, 1.0)[0]
 
     def transport(self, x: Array, y: Array, v: Array) -> Array:
         return v
@@ -119,53 +116,48 @@ class _WhitenedCone(_Cone):
     def convert_gradient(self, x: Array, gradient: Array) -> Array:
         return _congruence(adjoint(linalg.cholesky(x)), gradient)
 
-    def _embed(self, x: Array, v: Array) -> Array:
-        return _congruence(linalg.cholesky(x), v)
-
     def convert_hessian(
         self, x: Array, gradient: Array, product: Array, v: Array
     ) -> Array:
-        root = adjoint(linalg.cholesky(x))
-        return _congruence(root, product) + hermitian_part(
-            v @ _congruence(root, gradient)
-        )
+        upper = adjoint(linalg.cholesky(x))
+        bend = hermitian_part(v @ _congruence(upper, gradient))
+        return _congruence(upper, product) + bend
 
-    def exp(self, x: Array, v: Array) -> Array:
-        return _flow(linalg.cholesky(x), v, 1.0)[0]
+    def _held(self, x: Array, v: Array) -> Array:
+        return _congruence(linalg.inverse(linalg.cholesky(x)), v)
 
-    def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        y, factor, rates = _flow(linalg.cholesky(x), v, t)
-        return y, from_spectrum(linalg.inverse(linalg.cholesky(y)) @ factor, rates)
+    def _released(self, x: Array, v: Array) -> Array:
+        return _congruence(linalg.cholesky(x), v)
 
 
 def _congruence(factor: Array, v: Array) -> Array:
     return hermitian_part(matmul(matmul(factor, v), adjoint(factor)))
 
 
-def _flow(root: Array, white: Array, t: Array) -> tuple[Array, Array, Array]:
+def _flow(lower: Array, white: Array, t: Array) -> tuple[Array, Array, Array]:
     """Return a geodesic's point y = FFᴴ, F, and λ of its velocity F diag(λ) Fᴴ."""
     rates, vectors = linalg.eigh(white)
-    growth = namespace(root).exp(0.5 * per_problem(t, rates) * rates)
-    factor = matmul(root, vectors) * growth[..., None, :]
+    growth = namespace(lower).exp(0.5 * per_problem(t, rates) * rates)
+    factor = matmul(lower, vectors) * growth[..., None, :]
     return hermitian_part(matmul(factor, adjoint(factor))), factor, rates
 
 
 def _logarithms(x: Array, y: Array) -> tuple[Array, Array]:
     """Return W and λ with x = WWᴴ and y = W diag(exp λ) Wᴴ."""
-    xp, root = namespace(x), linalg.cholesky(x)
+    xp, lower = namespace(x), linalg.cholesky(x)
     # Singular values of the factors keep eigenvalues that are far below the largest.
-    axes, stretches, _ = svd(linalg.inverse(root) @ linalg.cholesky(y))
+    axes, stretches, _ = svd(linalg.inverse(lower) @ linalg.cholesky(y))
     same = xp.all(x == y, axis=(-2, -1))[..., None]
-    return root @ axes, 2 * xp.log(xp.where(same, 1.0, stretches))
+    return lower @ axes, 2 * xp.log(xp.where(same, 1.0, stretches))
 
 
-class PositiveDefinite(_AmbientCone):
+class PositiveDefinite(_Cone):
     """The real symmetric positive definite n×n matrices, with the metric tr(x⁻¹u x⁻¹v)."""
 
     is_complex = False
 
 
-class HermitianPositiveDefinite(_AmbientCone):
+class HermitianPositiveDefinite(_Cone):
     """The Hermitian positive definite n×n matrices, with the metric tr(x⁻¹u x⁻¹v)."""
 
     is_complex = True

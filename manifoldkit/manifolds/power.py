@@ -6,10 +6,19 @@ from typing import Any
 import attrs
 
 from manifoldkit._support import validators
-from manifoldkit.arrays import Array, Seed, Shape, namespace
-from manifoldkit.manifolds.manifold import Manifold
-from manifoldkit.manifolds.product import Product
-from manifoldkit.manifolds.traits import retraction_curve, shared_traits, working_form
+from manifoldkit._support.batching import map_data, nested
+from manifoldkit.arrays import Array, Seed, Shape, namespace, select
+from manifoldkit.manifolds.layout import has_parts
+from manifoldkit.manifolds.manifold import Manifold, root
+from manifoldkit.manifolds.traits import (
+    geodesic_curve,
+    retraction_curve,
+    shared_traits,
+    working_form,
+)
+
+# Each mirror image costs a solve, so the time would grow with the square of k.
+MOST_MIRRORED = 16
 
 
 @attrs.frozen(slots=False)
@@ -19,17 +28,15 @@ class Power(Manifold):
     Unlike in a batch, the k parts belong to one problem, with one value.
     """
 
-    base: Manifold = attrs.field(validator=validators.part(Manifold))
-    k: int = attrs.field(validator=validators.count())
+    base: Manifold = nested(validator=validators.part(Manifold))
+    k: int = attrs.field(validator=validators.count())  # type: ignore[misc]
 
     def __attrs_post_init__(self) -> None:
-        if isinstance(self.base, Product):
-            raise TypeError("base must not be a Product; take the power of each factor")
         object.__setattr__(self, "_traits", shared_traits([self.base]))
 
     @cached_property
-    def shape(self) -> Shape:
-        return (self.k, *self.base.shape)
+    def shape(self) -> Any:
+        return _stacked(self.k, self.base.shape)
 
     @cached_property
     def is_complex(self) -> bool:
@@ -40,51 +47,72 @@ class Power(Manifold):
         return self.k * self.base.dimension
 
     def inner(self, x: Array, u: Array, v: Array) -> Array:
-        return _total(self.base.inner(x, u, v))
+        return _total(self._copies.inner(x, u, v))
 
     def project(self, x: Array, v: Array) -> Array:
-        return self.base.project(x, v)
+        return self._copies.project(x, v)
 
     def retract(self, x: Array, v: Array) -> Array:
-        return self.base.retract(x, v)
+        return self._copies.retract(x, v)
 
     def random_point(self, rng: Seed, batch: Shape = ()) -> Array:
         return self.base.random_point(rng, (*batch, self.k))
 
     def transport(self, x: Array, y: Array, v: Array) -> Array:
-        return self.base.transport(x, y, v)
+        return self._copies.transport(x, y, v)
 
     def convert_gradient(self, x: Array, gradient: Array) -> Array:
-        return self.base.convert_gradient(x, gradient)
+        return self._copies.convert_gradient(x, gradient)
 
     def convert_hessian(
         self, x: Array, gradient: Array, product: Array, v: Array
     ) -> Array:
-        return self.base.convert_hessian(x, gradient, product, v)
+        return self._copies.convert_hessian(x, gradient, product, v)
 
     def _retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        return retraction_curve(self.base)(x, v, _for_all(t))
+        return retraction_curve(self._copies)(x, v, _for_all(t))
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        return self.base.geodesic(x, v, _for_all(t))
+        return geodesic_curve(self._copies)(x, v, _for_all(t))
+
+    def exp(self, x: Array, v: Array) -> Array:
+        return self._copies.exp(x, v)
 
     def log(self, x: Array, y: Array) -> Array:
-        return self.base.log(x, y)
+        return self._copies.log(x, y)
 
     def distance(self, x: Array, y: Array) -> Array:
-        return _total(self.base.distance(x, y) ** 2) ** 0.5
+        return root(_total(self._copies.distance(x, y) ** 2))
 
     def nearest_point(self, x: Array) -> Array:
-        return self.base.nearest_point(x)
+        return self._copies.nearest_point(x)
 
     def length_scale(self, x: Array) -> Array:
-        return _total(self.base.length_scale(x) ** 2) ** 0.5
+        return _total(self._copies.length_scale(x) ** 2) ** 0.5
 
-    def _working_form(self) -> Manifold:
-        return Power(working_form(self.base), self.k)
+    @cached_property
+    def _copies(self) -> Manifold:
+        """The base, with an axis for the k copies after the batch axes of its data."""
+        return map_data(
+            self.base, lambda a, ndim: namespace(a).expand_dims(a, axis=-1 - ndim)
+        )
+
+    def _working_form(self, faster: bool) -> Manifold:
+        return Power(working_form(self.base, faster), self.k)
+
+    def _mirror_images(self, x: Array) -> list[Array]:
+        if self.k > MOST_MIRRORED or not (images := self._copies._mirror_images(x)):
+            return []
+        xp, model = namespace(x), self._copies.length_scale(x)
+        copy = xp.broadcast_to(xp.arange(self.k, device=model.device), model.shape)
+        return [select(copy == i, y, x) for i in range(self.k) for y in images]
 
     def _embed(self, x: Array, v: Array) -> Array:
-        return self.base._embed(x, v)
+        return self._copies._embed(x, v)
+
+
+def _stacked(k: int, shape: Any) -> Any:
+    return tuple(_stacked(k, s) for s in shape) if has_parts(shape) else (k, *shape)
 
 
 def _total(numbers: Array) -> Array:

@@ -14,15 +14,12 @@ from manifoldkit.arrays import (
     Components,
     Seed,
     Shape,
-    convert_like,
-    epsilon,
-    first_array,
-    namespace,
-    tree_map,
 )
-from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.manifolds.layout import check_parts, joined
+from manifoldkit.manifolds.manifold import Manifold, root
 from manifoldkit.manifolds.traits import (
     Curve,
+    geodesic_curve,
     retraction_curve,
     shared_traits,
     working_form,
@@ -97,12 +94,15 @@ class Product(Manifold):
         return y, velocity
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        return _curves((factor.geodesic for factor in self.factors), x, v, t)
+        return _curves(map(geodesic_curve, self.factors), x, v, t)
 
     def period(self, x: Array, v: Array) -> Array:
         if len(self.factors) > 1:
             return super().period(x, v)
         return self._each("period", x, v)[0]
+
+    def exp(self, x: Array, v: Array) -> Array:
+        return self._each("exp", x, v)
 
     def log(self, x: Array, y: Array) -> Array:
         return self._each("log", x, y)
@@ -116,8 +116,8 @@ class Product(Manifold):
     def length_scale(self, x: Array) -> Array:
         return _hypot(self._each("length_scale", x))
 
-    def _working_form(self) -> Manifold:
-        return Product(*map(working_form, self.factors))
+    def _working_form(self, faster: bool) -> Manifold:
+        return Product(*(working_form(factor, faster) for factor in self.factors))
 
     def _embed(self, x: Array, v: Array) -> Array:
         return self._each("_embed", x, v)
@@ -129,34 +129,11 @@ class Product(Manifold):
             for image in images
         ]
 
-    def _batch_shape(self, x: Array) -> Shape:
-        return self.factors[0]._batch_shape(x[0])
-
     def _as_ambient(self, x: Any, name: str = "x") -> Array:
-        """Check each part, and give all one batch shape, library and precision."""
-        if not isinstance(x, tuple | list) or len(x) != len(self.factors):
-            raise ValueError(
-                f"{name} must be a tuple of {len(self.factors)} parts, "
-                f"one for each factor of {self}"
-            )
-        parts = Components(
-            factor._as_ambient(part, f"part {i} of {name}")
-            for i, (factor, part) in enumerate(zip(self.factors, x, strict=True))
-        )
-        batches = self._each("_batch_shape", parts)
-        try:
-            batch = np.broadcast_shapes(*batches)
-        except ValueError:
-            raise ValueError(
-                f"the parts of {name} have batch shapes that differ: {tuple(batches)}"
-            ) from None
-        # Lists become NumPy doubles, so any other library or precision was chosen.
-        model = max(parts, key=lambda a: (namespace(a) is not np, epsilon(a)))
-        parts = convert_like(parts, first_array(model))
-        return Components(
-            _broadcast(part, len(own), batch)
-            for part, own in zip(parts, batches, strict=True)
-        )
+        check_parts(self, x, len(self.factors), name)
+        names = [f"part {i} of {name}" for i in range(len(x))]
+        parts = self._each("_as_ambient", x, names)
+        return joined(list(parts), list(self._each("_batch_shape", parts)), name)
 
     def _each(self, method: str, *arguments: Array) -> Components:
         rows = zip(self.factors, *arguments, strict=True)
@@ -172,9 +149,4 @@ def _curves(
 
 
 def _hypot(lengths: Components) -> Array:
-    return sum(length**2 for length in lengths) ** 0.5
-
-
-def _broadcast(part: Array, batch_ndim: int, batch: Shape) -> Array:
-    xp = namespace(part)
-    return tree_map(lambda a: xp.broadcast_to(a, (*batch, *a.shape[batch_ndim:])), part)
+    return root(sum(length**2 for length in lengths))

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import TypeAlias
 
-from manifoldkit._support.overrides import overridden
+from manifoldkit._support.overrides import is_built_in, overridden
 from manifoldkit.arrays import Array, stretch
+from manifoldkit.manifolds.layout import has_parts
 from manifoldkit.manifolds.manifold import Manifold, Traits
 
 Curve: TypeAlias = Callable[[Array, Array, Array], tuple[Array, Array]]
@@ -26,7 +27,7 @@ def traits_of(manifold: Manifold) -> Traits:
         return traits
     if changed & {"inner", "norm", "transport"}:
         return Traits()
-    circles = traits.great_circles and "geodesic" not in changed
+    circles = traits.great_circles and not changed & {"geodesic", "exp"}
     return traits._replace(great_circles=circles, rotation_invariant=False, flat=False)
 
 
@@ -36,22 +37,38 @@ def shared_traits(factors: Iterable[Manifold]) -> Traits:
     return Traits(all(embedded), all(plain_tangents), all(flat))
 
 
-def working_form(manifold: Manifold) -> Manifold:
-    """Return the same geometry with tangents in the coordinates quickest to use."""
-    return manifold if _changed(type(manifold)) else manifold._working_form()
+def working_form(manifold: Manifold, faster: bool = True) -> Manifold:
+    """Return the same geometry with tangents that add like vectors.
+
+    If `faster`, a built-in manifold holds them in the coordinates quickest to use.
+    """
+    kind = type(manifold)
+    form = manifold if _changed(kind) else manifold._working_form(faster)
+    if form is manifold and not is_built_in(kind) and has_parts(manifold.shape):
+        from manifoldkit.manifolds.stand_in import StandIn
+
+        return StandIn(manifold)
+    return form
 
 
 def retraction_curve(manifold: Manifold) -> Curve:
     """Return the function from x, v, t to retract(x, tv) and its velocity in t."""
     if _changed(type(manifold)):
-        return partial(_transported_curve, manifold)
+        return partial(_transported_curve, manifold, manifold.retract)
     return manifold._retraction_curve
 
 
+def geodesic_curve(manifold: Manifold) -> Curve:
+    """Return `geodesic`, or a curve through `exp` if a user wrote that alone."""
+    if _changed(type(manifold)) & {"geodesic", "exp"} == {"exp"}:
+        return partial(_transported_curve, manifold, manifold.exp)
+    return manifold.geodesic
+
+
 def _transported_curve(
-    manifold: Manifold, x: Array, v: Array, t: Array
+    manifold: Manifold, step: Callable[..., Array], x: Array, v: Array, t: Array
 ) -> tuple[Array, Array]:
-    y = manifold.retract(x, stretch(t, v))
+    y = step(x, stretch(t, v))
     return y, manifold.transport(x, y, v)
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifoldkit._support.batching import batch_of, flatten_batch, map_data
+from manifoldkit._support.batching import flatten_batch
+from manifoldkit._support.overrides import wholly_built_in
 from manifoldkit._support.seeds import start_generator
 from manifoldkit.arrays import (
     Array,
@@ -21,11 +22,15 @@ from manifoldkit.arrays import (
     to_numpy,
     tree_map,
 )
-from manifoldkit.criteria.calling import stack
 from manifoldkit.criteria.criterion import Criterion
 from manifoldkit.criteria.hooks import TunedCriterion, bind, decode, hooks_of
 from manifoldkit.manifolds.manifold import Manifold
-from manifoldkit.manifolds.points import batch_shape, count_entries, mirror_images
+from manifoldkit.manifolds.points import (
+    batch_shape,
+    count_entries,
+    drawn_on_each,
+    mirror_images,
+)
 from manifoldkit.manifolds.traits import working_form
 from manifoldkit.problem import Problem, Tally, pose, problems_at
 from manifoldkit.result import Status
@@ -68,8 +73,9 @@ def solve_from_starts(loop: Loop, task: Task) -> Outcome:
     """Solve each problem from its first start and its further ones."""
     criterion, manifold = bind(task.criterion, task.manifold)
     hooks, rows, given = hooks_of(criterion), task.rows, task.x0 is not None
-    gives_tangents = hooks.riemannian or hooks.precondition
-    working = manifold if gives_tangents else working_form(manifold)
+    # Only parts that never look inside a tangent can take it in other coordinates.
+    opaque = not (hooks.riemannian or hooks.precondition)
+    working = working_form(manifold, opaque and wholly_built_in(loop.stepper))
     x = _first_start(task, criterion, manifold)
     xp, device = namespace(x), first_array(x).device
     if rows is None:
@@ -127,13 +133,7 @@ def _draw(task: Task, manifold: Manifold, stream: int, shape: Shape) -> Array:
     def draw(manifold: Manifold) -> Array:
         return manifold.random_point(start_generator(task.seed, stream), shape)
 
-    if batch := batch_of(manifold):
-        each = (
-            map_data(manifold, lambda a, _, i=i: a[i, ...]) for i in range(batch[0])
-        )  # type: ignore[misc]
-        x = stack([draw(member) for member in each])
-    else:
-        x = draw(manifold)
+    x = drawn_on_each(manifold, draw)
     return x if task.model is None else convert_like(x, task.model)
 
 

@@ -1,6 +1,7 @@
 import attrs
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import manifoldkit as mk
 from manifoldkit.manifolds.manifold import gaussian
@@ -175,7 +176,6 @@ def overwriting(self, x):
         ("evaluate", overwriting, "changes the point"),
         ("value", lambda self, x: 1 + self.evaluate(x).value, "different values"),
         ("hessian", lambda self, x, v, shared=None: self.c @ v, "Hessian is half"),
-        ("gradient_alone", lambda self, x: self.c @ x, "different gradients"),
         ("restrict", halved_slope, "restriction's slope"),
         ("precondition", lambda self, x, v, _: -v, "not positive definite"),
         ("precondition", lambda self, x, v, _: v + 0.1j * v, "self-adjoint"),
@@ -239,3 +239,27 @@ def test_the_plot_shows_a_valley_for_a_right_gradient():
 def test_a_constant_criterion_passes():
     A = np.diag([1.0, 2.0, 3.0])
     assert mk.check_criterion(mk.RayleighQuotient(A, A), mk.RealHypersphere(3)).ok
+
+
+@pytest.mark.parametrize(
+    "manifold",
+    [mk.Power(mk.SpecialOrthogonal(3), 2), mk.Power(mk.PositiveDefinite(3), 2)],
+    ids=repr,
+)
+def test_a_hessian_on_a_power_is_checked_and_used(manifold):
+    target, weights = manifold.random_point(5), np.array([1.0, 5, 30])
+
+    def made(factor):
+        return mk.from_functions(
+            lambda x: np.sum(weights * (x - target) ** 2),
+            lambda x: 2 * weights * (x - target),
+            hessian=lambda x, v: factor * weights * v,
+        )
+
+    result = mk.minimize(made(2), manifold, stepper=mk.TrustRegionStepper())
+
+    assert_allclose(result.x, target, atol=1e-6)
+    assert result.converged
+    assert result.iterations <= 20
+    assert mk.check_criterion(made(2), manifold).ok
+    assert "Hessian is half" in mk.check_criterion(made(1), manifold).cause

@@ -85,7 +85,6 @@ FAULTS = [
         lambda self, x, y: np.arccos(self.inner(x, x, y).clip(-1, 1)),
         "arccos",
     ),
-    ("intrinsic", lambda self: Sphere(3, alpha=2), "another metric"),
     ("dimension", 3, "dimension is 3, but the tangents span 5"),
 ]
 
@@ -104,3 +103,11 @@ def test_a_lost_precision_is_named():
 
     assert mk.check_manifold(Doubling(3)).ok
     assert "precision" in mk.check_manifold(Doubling(3), dtype=np.float32).cause
+
+
+def test_a_wrong_hessian_is_named_inside_a_power():
+    class Unbent(mk.SpecialOrthogonal):
+        def convert_hessian(self, x, gradient, product, v):
+            return self.project(x, product)
+
+    assert "curvature term" in mk.check_manifold(mk.Power(Unbent(3), 2)).cause

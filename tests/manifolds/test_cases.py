@@ -32,7 +32,7 @@ steppers = pytest.mark.parametrize(
     ],
     ids=["default", "conjugate", "trust"],
 )
-COMPLEX = [m for m in MANIFOLDS if m.is_complex and not isinstance(m, mk.Product)]
+COMPLEX = [m for m in MANIFOLDS if m.is_complex and isinstance(m.shape[0], int)]
 CURVED = [m for m in MANIFOLDS if not isinstance(m, mk.Euclidean | mk.ComplexEuclidean)]
 
 

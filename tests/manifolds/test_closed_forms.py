@@ -11,7 +11,6 @@ import manifoldkit as mk
 from manifoldkit.arrays import adjoint
 from manifoldkit.manifolds.manifold import gaussian
 from manifoldkit.manifolds.points import as_ambient
-from manifoldkit.manifolds.traits import working_form
 from tests.manifolds.zoo import each, flat, misfit, tangent, violation
 
 GROUPS = [mk.Unitary(4), mk.SpecialOrthogonal(4), mk.SpecialOrthogonal(5)]
@@ -245,23 +244,6 @@ def test_the_cone_measures_great_distances():
     x, y = np.diag([1e-30, 1, 1e30]), np.eye(3)
 
     assert_allclose(mk.PositiveDefinite(3).distance(x, y), 2**0.5 * np.log(1e30))
-
-
-@each(CONES)
-def test_the_cones_intrinsic_form_has_the_same_geodesics(manifold):
-    twin, x = working_form(manifold), manifold.random_point(0)
-    gradient = hermitian(manifold, 4)
-
-    ends = [
-        m.geodesic(x, m.convert_gradient(x, gradient), 0.1) for m in (manifold, twin)
-    ]
-
-    assert_allclose(ends[0][0], ends[1][0])
-    slopes = [
-        m.inner(y, m.convert_gradient(y, gradient), w)
-        for m, (y, w) in zip((manifold, twin), ends, strict=True)
-    ]
-    assert_allclose(*slopes)
 
 
 @each(CONES)

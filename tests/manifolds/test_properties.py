@@ -10,7 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import manifoldkit as mk
 from manifoldkit.arrays import convert_like, take, tree_map
 from manifoldkit.manifolds.points import batch_shape
-from manifoldkit.manifolds.traits import traits_of
+from manifoldkit.manifolds.traits import (
+    embed,
+    retraction_curve,
+    traits_of,
+    working_form,
+)
 from tests.manifolds.zoo import (
     MANIFOLDS,
     PERIODIC,
@@ -91,6 +96,49 @@ def test_log_leads_to_any_point_by_a_shortest_way(manifold):
     assert_allclose(flat(manifold.project(x, v)), flat(v), atol=1e-11)
 
 
+@each(MANIFOLDS + PERIODIC)
+def test_the_faster_form_has_every_method_and_the_same_geometry(manifold):
+    faster = working_form(manifold)
+    x, y = manifold.random_point(0, (2,)), manifold.random_point(1, (2,))
+    gradient, product = manifold.random_point(2, (2,)), manifold.random_point(3, (2,))
+    t = np.array([0.1, 0.2])
+
+    def along(m, curve, v):
+        end, velocity = curve(x, v, t)
+        return end, m.inner(end, m.convert_gradient(end, gradient), velocity)
+
+    for operation in [
+        lambda m, v: (embed(m, x, m.project(x, v)), m.norm(x, v), m.inner(x, v, v)),
+        lambda m, v: (m.retract(x, v), retraction_curve(m)(x, v, t)[0]),
+        lambda m, v: embed(m, x, m.convert_hessian(x, gradient, product, v)),
+        lambda m, v: (along(m, m.geodesic, v), m.exp(x, v)),
+        lambda m, v: (embed(m, x, m.log(x, y)), m.distance(x, y)),
+        lambda m, v: m.period(x, v),
+        lambda m, v: (m.nearest_point(y), m.length_scale(x), np.array(m.dimension)),
+    ]:
+        try:
+            expected = operation(manifold, manifold.convert_gradient(x, gradient))
+        except NotImplementedError:
+            continue
+        found = operation(faster, faster.convert_gradient(x, gradient))
+        assert_allclose(flat(found), flat(expected), atol=1e-11)
+
+
+@each()
+def test_norms_and_squared_distances_have_gradients_at_zero(manifold):
+    torch = pytest.importorskip("torch")
+    x = tree_map(torch.tensor, manifold.random_point(0))
+    functions = [(0 * x, lambda v: manifold.norm(x, v))]
+    if manifold in offering("log"):
+        functions.append((x, lambda y: manifold.distance(y, x) ** 2))
+        functions.append((x, lambda y: manifold.distance(x, y) ** 2))
+
+    for at, function in functions:
+        leaf = tree_map(lambda a: a.clone().requires_grad_(), at)
+        function(leaf).backward()
+        assert_allclose(flat(tree_map(lambda a: a.grad, leaf)), 0, atol=1e-12)
+
+
 @each()
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 @np.errstate(all="ignore")
@@ -119,7 +167,7 @@ def test_a_bad_member_spoils_no_operation(manifold, poison):
             )
 
 
-@each([m for m in MANIFOLDS if m.is_complex and not isinstance(m, mk.Product)])
+@each([m for m in MANIFOLDS if m.is_complex and isinstance(m.shape[0], int)])
 def test_a_point_typed_as_real_gives_the_same_answers(manifold):
     real = manifold.nearest_point(manifold.random_point(0).real).real
     y, v = manifold.random_point(1), tangent(manifold, real + 0j)

@@ -42,6 +42,8 @@ MANIFOLDS = [
     mk.Product(
         mk.PositiveDefinite(2), mk.Product(mk.ComplexCircle(2), mk.Oblique(3, 2))
     ),
+    mk.Power(mk.SpecialOrthogonal(3), 2),
+    mk.Power(mk.Product(mk.PositiveDefinite(2), mk.ComplexHypersphere(2)), 3),
 ]
 
 # Those whose geodesics all close.
@@ -99,6 +101,8 @@ def violation(manifold, x):
     """Return the largest error in the equations that define the manifold."""
     if isinstance(manifold, mk.Product):
         return max(map(violation, manifold.factors, x))
+    if isinstance(manifold, mk.Power):
+        return violation(manifold.base, x)
     x = to_numpy(x).astype(complex)
     if isinstance(manifold, mk.Euclidean | mk.ComplexEuclidean):
         error = 0 * x

@@ -1,21 +1,28 @@
 """The mean of points on a hypersphere."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from manifoldkit._support import validators
 from manifoldkit.applications.averaging.karcher_variance import KarcherVariance
-from manifoldkit.arrays import is_complex
+from manifoldkit.arrays import Array, is_complex
+from manifoldkit.manifolds import twin
 from manifoldkit.manifolds.hypersphere import (
-    ComplexHypersphere,
     Hypersphere,
     RealHypersphere,
 )
 from manifoldkit.result import Result
+from manifoldkit.solver import SolverOptions, solver_options
 from manifoldkit.solver.solving import minimize
 
 
+@solver_options()
 def karcher_mean(
-    points: Any, weights: Any = None, sphere: Hypersphere | None = None, **options: Any
+    points: Array,
+    weights: Array | None = None,
+    sphere: Any = None,
+    *,
+    x0: Array | None = None,
+    **options: Unpack[SolverOptions],
 ) -> Result:
     """Find the point of a hypersphere with the least Σ wᵢ d(x, pᵢ)².
 
@@ -25,6 +32,7 @@ def karcher_mean(
             0 is ignored even if it is NaN.
         sphere: By default the unit sphere of vectors. Give one to average matrices, or
             for another radius.
+        x0: The start; by default the direction of the Euclidean mean.
         **options: Those of `minimize`.
 
     Returns:
@@ -36,6 +44,5 @@ def karcher_mean(
     matrices = sphere is not None and sphere.p is not None
     criterion = KarcherVariance(points, weights, matrices)
     if sphere is None:
-        kind = ComplexHypersphere if is_complex(criterion.centre) else RealHypersphere
-        sphere = kind(criterion.shape[0])
-    return minimize(criterion, sphere, **options)
+        sphere = twin(RealHypersphere, is_complex(criterion.centre))(*criterion.shape)
+    return minimize(criterion, sphere, x0, **options)
