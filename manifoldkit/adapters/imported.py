@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,9 @@ from manifoldkit._support.isolation import outside_domain
 from manifoldkit.adapters.conventions import as_tree, packed_like, seeded, stock_class
 from manifoldkit.arrays import (
     Array,
-    Components,
     Seed,
     Shape,
     Tree,
-    as_floating,
-    first_array,
     ratio,
     real_inner,
     scale,
@@ -57,7 +54,6 @@ class ImportedManifold(Manifold):
         with seeded(0):
             self._point = original.random_point()
         self._zero = original.zero_vector(self._point)
-        self._ndim = first_array(as_tree(self._point)).ndim
         self.ambient_tangents = has_ambient_tangents(original)
         self._project, self._transport = original.projection, original.transport
         if not self.ambient_tangents:
@@ -73,37 +69,14 @@ class ImportedManifold(Manifold):
     def __reduce__(self) -> tuple:
         return type(self), (self.original, self._traits.embedded)
 
-    @cached_property
-    def shape(self) -> Any:
-        return _shapes(self._point)
-
-    @cached_property
-    def is_complex(self) -> bool:
-        parts = self._point if isinstance(self._point, tuple | list) else [self._point]
-        return any(map(np.iscomplexobj, parts))
-
     @property
     def dimension(self) -> int:
         return int(self.original.dim)
 
-    def _batch_shape(self, x: Array) -> Shape:
-        x = first_array(x)
-        return x.shape[: x.ndim - self._ndim]
-
     def _as_ambient(self, x: Any, name: str = "x") -> Array:
-        """Check the shapes, and convert to double precision, in which Pymanopt works."""
-        if not isinstance(self._point, tuple | list):
-            x = np.asarray(super()._as_ambient(x, name))
-            return x.astype(np.result_type(x, float), copy=False)
-        if isinstance(x, tuple | list) and len(x) == len(self._point):
-            x = Components(np.asarray(as_floating(a, name)) for a in x)
-            batch = self._batch_shape(x)
-            if _shapes(x) == tuple((*batch, *shape) for shape in self.shape):
-                return tree_map(lambda a: a.astype(np.result_type(a, float)), x)
-        raise ValueError(
-            f"{name} must be a tuple of arrays with the shapes {self.shape}, "
-            "after any batch axes"
-        )
+        """Convert to NumPy and double precision, in which Pymanopt works."""
+        x = tree_map(np.asarray, super()._as_ambient(x, name))
+        return tree_map(lambda a: a.astype(np.result_type(a, float), copy=False), x)
 
     def random_point(self, rng: Seed, batch: Shape = ()) -> Array:
         count = math.prod(batch)
@@ -113,7 +86,7 @@ class ImportedManifold(Manifold):
 
     def inner(self, x: Array, u: Array, v: Array) -> Array:
         if self._traits.embedded:
-            return real_inner(u, v, self._ndim)
+            return real_inner(u, v, len(self.shape))
         return self._each(self.original.inner_product, None, [x], [u, v])
 
     def norm(self, x: Array, v: Array) -> Array:
@@ -223,12 +196,6 @@ def _settle(manifold: PymanoptManifold, x: Any) -> Any:
     else:
         return x
     return x if inside.all() else blank(x)
-
-
-def _shapes(point: Any) -> Any:
-    return (
-        tuple(map(_shapes, point)) if isinstance(point, tuple | list) else point.shape
-    )
 
 
 def _unflatten(tree: Tree, batch: Shape) -> Tree:

@@ -166,7 +166,7 @@ def test_our_criterion_finds_the_truncated_svd_on_fixed_rank_matrices(stepper):
     assert_allclose(result.x[1], np.linalg.svd(DATA)[1][:2], rtol=1e-5)
     with pytest.raises(ValueError, match="start"):
         mk.minimize(criterion, manifold, [np.eye(5, 2), [1, 0], np.eye(2, 4)])
-    with pytest.raises(ValueError, match="tuple of arrays with the shapes"):
+    with pytest.raises(ValueError, match="tuple of 3 parts"):
         mk.minimize(criterion, manifold, DATA)
 
 
