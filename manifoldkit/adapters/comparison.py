@@ -203,7 +203,9 @@ class _Contest:
         return as_tree(result.point), status, limits.get("min_gradient_norm", np.inf)
 
     def _curve(self, tally: CallCount) -> Curve:
-        rows = [(*row, to_numpy(value).item().real) for *row, value in tally.trace]
+        rows = [
+            (*row, v.real) for *row, value in tally.trace for v in to_numpy(value).flat
+        ]
         calls, seconds, values = np.reshape(rows, (-1, 3)).T
         best = (np.fmax if self.maximize else np.fmin).accumulate(values)
         return Curve(calls.astype(int), seconds, best)

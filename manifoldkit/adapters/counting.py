@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import attrs
 import numpy as np
 import pymanopt
 
+from manifoldkit._support.batching import nested
 from manifoldkit.adapters.imported_problem import has_hessian, is_users
 from manifoldkit.arrays import Array, Tree
 from manifoldkit.criteria.criterion import Criterion, Evaluation, Restriction
@@ -18,6 +20,7 @@ from manifoldkit.criteria.hooks import (
     prototype_of,
 )
 from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.manifolds.points import batch_shape
 
 
 class CallCount:
@@ -29,58 +32,64 @@ class CallCount:
         self.trace: list[tuple[int, float, Any]] = []
         self.started = self.clock()
 
-    def note(self, value: Any) -> Any:
-        """Count a value, and return it."""
-        self.values += 1
+    def note(self, value: Any, points: int = 1) -> Any:
+        """Count the value of each of so many points, and return the values."""
+        self.values += points
         calls = self.values + self.gradients + self.hessians
         self.trace.append((calls, self.clock() - self.started, value))
         return value
 
 
+@attrs.define(eq=False, slots=False)
 class CountedCriterion(TunedCriterion):
-    """Passes everything on to a criterion of one problem."""
+    """Passes everything on to a criterion of one problem, and counts each point."""
 
-    def __init__(self, criterion: Criterion, tally: CallCount) -> None:
-        self._criterion, self._tally = criterion, tally
-        self._hooks = hooks_of(criterion)
+    _criterion: Criterion = nested()
+    _count: CallCount
+    _manifold: Any = None
+
+    def __attrs_post_init__(self) -> None:
         for name in set(dir(TunedCriterion)) - set(vars(CountedCriterion)):
-            if name[0] != "_" and hasattr(criterion, name):
-                setattr(self, name, getattr(criterion, name))
+            if name[0] != "_" and hasattr(self._criterion, name):
+                setattr(self, name, getattr(self._criterion, name))
 
     @property
     def prototype(self) -> Array | None:
         return prototype_of(self._criterion)
 
     def hooks(self) -> Hooks:
-        return self._hooks
+        return hooks_of(self._criterion)
 
     def bind(self, manifold: Manifold) -> tuple["CountedCriterion", Manifold]:
         bound, manifold = bind(self._criterion, manifold)
-        return CountedCriterion(bound, self._tally), manifold
+        return CountedCriterion(bound, self._count, manifold), manifold
 
     def evaluate(self, x: Array) -> Evaluation:
-        evaluation = self._criterion.evaluate(x)
-        self._tally.gradients += 1
-        self._tally.note(evaluation[0])
+        evaluation, points = self._criterion.evaluate(x), self._points(x)
+        self._count.gradients += points
+        self._count.note(evaluation[0], points)
         return evaluation
 
     def value(self, x: Array) -> Array:
-        if not self._hooks.value:
+        if not self.hooks().value:
             return self.evaluate(x)[0]
-        return self._tally.note(self._criterion.value(x))
+        return self._count.note(self._criterion.value(x), self._points(x))
 
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
-        self._tally.hessians += 1
+        self._count.hessians += self._points(x)
         return self._criterion.hessian(x, v, shared)
 
     def restrict(self, x: Array, u: Array, shared: Tree = None) -> Restriction:
         restriction = self._criterion.restrict(x, u, shared)
 
         def counted(angle: Array) -> tuple[Array, Array]:
-            self._tally.values += math.prod(np.shape(angle))
+            self._count.values += math.prod(np.shape(angle))
             return restriction(angle)
 
         return counted
+
+    def _points(self, x: Array) -> int:
+        return math.prod(batch_shape(self._manifold, x))
 
 
 class CountedProblem:
