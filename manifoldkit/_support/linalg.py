@@ -16,6 +16,7 @@ from manifoldkit.arrays import (
     any_true,
     constant,
     convert_like,
+    epsilon,
     matmul,
     namespace,
     put,
@@ -138,6 +139,26 @@ def _identity(xp: Any, size: int, dtype: Any, device: Any) -> Array:
 
 
 _small_identity = lru_cache(maxsize=64)(_identity)
+
+
+def or_identity(sound: Array, matrices: Array) -> Array:
+    """Return the matrices, with I in place of those that are not `sound`."""
+    if all_true(sound):
+        return matrices
+    xp = namespace(matrices)
+    return xp.where(sound[..., None, None], matrices, identity_like(matrices))
+
+
+def lengths(columns: Array) -> Array:
+    """Return the length of each column, even where its square is out of range."""
+    xp = namespace(columns)
+    found = xp.real(xp.vecdot(columns, columns, axis=-2)) ** 0.5
+    least = epsilon(columns) ** 2
+    if all_true((found > least) & (found < math.inf)):
+        return found
+    peak = xp.max(abs(columns), axis=-2, keepdims=True)
+    shrunk = abs(columns) / xp.where(peak > 0, peak, 1.0)
+    return peak[..., 0, :] * xp.vecdot(shrunk, shrunk, axis=-2) ** 0.5
 
 
 def inverse_and_log_determinant(matrices: Array) -> tuple[Array, Array]:

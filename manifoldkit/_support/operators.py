@@ -1,16 +1,26 @@
-"""Hermitian matrices too large to hold densely: SciPy sparse matrices and operators."""
+"""Hermitian matrices in any storage: dense, SciPy sparse, or a `LinearOperator`."""
 
+import itertools
+import math
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from manifoldkit.arrays import Array, as_floating, is_array
+from manifoldkit._support.linalg import hermitian_part, or_identity
+from manifoldkit._support.soundness import normalize_hermitian, require
+from manifoldkit.arrays import Array, adjoint, as_floating, epsilon, is_array, matmul
+from manifoldkit.result import Status
 
 # Up to this size a dense copy is cheap, and allows exact checks and factorisations.
 DENSE_LIMIT = 1500
 # The most entries in the band of a matrix that is still factorised.
 BAND_LIMIT = 5_000_000
+# The most diagonals that are read from an operator, at one product each.
+MOST_DIAGONALS = 65
+# From this many entries a dense matrix outgrows the cache, and each pass over it counts.
+UNCACHED = 100_000
 
 
 def as_matrix(matrix: Any, name: str, dense_limit: int = DENSE_LIMIT) -> Any:
@@ -33,7 +43,7 @@ def as_matrix(matrix: Any, name: str, dense_limit: int = DENSE_LIMIT) -> Any:
         raise ValueError(f"{name} must be square, of shape (..., n, n), not {shape}")
     if is_array(matrix):
         return matrix
-    dtype = as_floating(np.zeros(1, matrix.dtype), name).dtype
+    dtype = model_of(matrix).dtype
     if shape[-1] <= dense_limit:
         return as_floating(
             matrix if is_sparse else matrix @ np.eye(shape[-1], dtype=dtype), name
@@ -41,56 +51,120 @@ def as_matrix(matrix: Any, name: str, dense_limit: int = DENSE_LIMIT) -> Any:
     return sparse.csr_array(matrix, dtype=dtype) if sparse and is_sparse else matrix
 
 
+def model_of(matrix: Any) -> Array:
+    """Return an array in the library, precision and field of a matrix."""
+    if is_array(matrix):
+        return matrix
+    return as_floating(np.zeros(1, matrix.dtype), "a matrix")
+
+
 def multiply(matrix: Any, x: Array) -> Array:
-    """Return `matrix @ x` for any result of `as_matrix` and x of shape (..., n, p)."""
-    if x.ndim == 2 or is_array(matrix):
+    """Return Mx for a Hermitian result of `as_matrix`, and x of shape (..., n, p)."""
+    if x.ndim == 2 and _is_uncached(matrix):
+        # BLAS is faster with the thin factor on the left.
+        return adjoint(adjoint(x) @ matrix)
+    if is_array(matrix):
+        return matmul(matrix, x)
+    if x.ndim == 2:
         return matrix @ x
     columns = np.moveaxis(x, -2, 0)
     product = matrix @ columns.reshape(len(columns), -1)
     return np.moveaxis(product.reshape(columns.shape), 0, -2)
 
 
-def asymmetry(matrix: Any) -> float:
-    """Estimate ‖M − Mᴴ‖ / ‖M‖ from products alone; NaN unless M is finite."""
-    probes = np.random.default_rng(0).standard_normal((matrix.shape[0], 4))
-    with np.errstate(all="ignore"):
-        images = matrix @ probes
-        images = images / (np.max(np.abs(images)) or 1.0)
-        gram = probes.T @ images
-        skew = np.linalg.norm(gram - gram.conj().T)
-        return float(skew / (2 * np.linalg.norm(images) or 1.0))
+def _is_uncached(matrix: Any) -> bool:
+    return type(matrix) is np.ndarray and matrix.ndim == 2 and matrix.size > UNCACHED
+
+
+def probes(n: int, count: int, seed: int = 0) -> np.ndarray:
+    """Return fixed columns without a pattern, and with entries of the size 1."""
+    return np.random.default_rng([seed, n]).uniform(-2, 2, (n, count))
+
+
+@np.errstate(all="ignore")
+def checked_hermitian(matrix: Any, name: str) -> tuple[Any, Array]:
+    """Return the Hermitian parts, I for those that are unusable, and which are usable.
+
+    Raises:
+        ValueError: A single matrix is not finite, or not Hermitian to five digits.
+    """
+    whole = is_array(matrix) and not _is_uncached(matrix)
+    sample = matrix if whole else _sketch(matrix)
+    not_finite, skewed = Status.A_NOT_FINITE, Status.A_NOT_HERMITIAN
+    part, peak, _, faults = normalize_hermitian(sample, not_finite, skewed)
+    require(
+        faults != int(not_finite), f"{name} is not finite: it holds NaN or infinity"
+    )
+    sound = require(faults == 0, f"{name} is not Hermitian")
+    if whole:
+        return or_identity(sound, hermitian_part(matrix)), sound
+    stored = is_array(matrix) or hasattr(matrix, "nnz")
+    if stored and abs(sample / peak - part).max() > 1e3 * epsilon(sample):
+        matrix = (matrix + matrix.conj().T) * 0.5
+    return matrix, sound
+
+
+def _sketch(matrix: Any) -> np.ndarray:
+    """Return a tiny matrix that is about as far from Hermitian as a large one is."""
+    z = probes(matrix.shape[0], 4).astype(model_of(matrix).real.dtype, copy=False)
+    gram = z.T @ (matrix @ z)
+    # The diagonal holds the trace, which would hide the rest.
+    return gram * (1 - np.eye(4, dtype=z.dtype))
 
 
 def banded_copy(matrix: Any) -> Any:
-    """Return a `LinearOperator` as a CSR array if it is banded, and all else as it is.
+    """Return a `LinearOperator` of few diagonals as a CSR array, and all else as it is.
 
-    Columns further apart than the band is wide share no row, so one product reads them
-    all. A random product confirms the copy.
+    Columns that share no row are read together by one product. The diagonals are
+    guessed from the middle column, and a random product confirms the copy.
     """
     from scipy import sparse
 
     if is_array(matrix) or sparse.issparse(matrix):
         return matrix
-    n = matrix.shape[0]
-    rows, widest = np.arange(n), min(BAND_LIMIT // n - 1, 32)
-    dtype = as_floating(np.zeros(1, matrix.dtype), "the operator").dtype
-    middle = np.flatnonzero(matrix @ (rows == n // 2).astype(dtype))
-    seen = int(np.max(abs(middle - n // 2), initial=0))
-    probe = np.random.default_rng(0).standard_normal(n).astype(dtype)
-    for reach in sorted({seen, widest}) if seen <= widest else ():
-        period, copy = 2 * reach + 1, sparse.csr_array((n, n), dtype=dtype)
-        for first in range(period):
-            entries = (matrix @ (rows % period == first).astype(dtype)).astype(dtype)
-            columns = rows + (first - rows + reach) % period - reach
-            kept = (entries != 0) & (columns >= 0) & (columns < n)
-            copy += sparse.csr_array(
-                (entries[kept], (rows[kept], columns[kept])), (n, n)
-            )
+    n, dtype = matrix.shape[0], model_of(matrix).dtype
+    rows, probe = np.arange(n), probes(n, 1)[:, 0].astype(dtype)
+    # Unlike n/2, this column is off the edges of a grid.
+    middle = int(0.5618 * n)
+    seen = np.flatnonzero(matrix @ (rows == middle).astype(dtype)) - middle
+    seen = np.union1d(seen, [0, *-seen[:MOST_DIAGONALS]])
+    widest = np.arange(MOST_DIAGONALS) - MOST_DIAGONALS // 2
+    for offsets in (seen, widest) if np.isin(seen, widest).all() else (seen,):
+        if len(offsets) > min(MOST_DIAGONALS, BAND_LIMIT // n):
+            break
+        periods = itertools.count(len(offsets))
+        period = next(k for k in periods if len(set(offsets % k)) == len(offsets))
+        images = [matrix @ (rows % period == k).astype(dtype) for k in range(period)]
+        diagonals = np.stack(images)[rows % period, (rows + offsets[:, None]) % n]
+        copy = sparse.dia_array((diagonals, -offsets), (n, n), dtype).tocsr()
         with np.errstate(all="ignore"):
             error, size = abs(copy @ probe - matrix @ probe), abs(copy) @ abs(probe)
         if np.all(error <= 100 * np.finfo(dtype).eps * size):
             return copy
     return matrix
+
+
+def narrow_order(*matrices: Any) -> tuple[np.ndarray, int]:
+    """Return an order of the rows in which the band is narrow, and its width."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    pattern = sum(map(abs, matrices[1:]), abs(matrices[0])).tocsr()
+    pattern.eliminate_zeros()
+    n, (rows, columns) = pattern.shape[0], pattern.tocoo().coords
+    order, width = np.arange(n), 1 + int(abs(rows - columns).max(initial=0))
+    if n * width > pattern.nnz:
+        reordered = reverse_cuthill_mckee(pattern, symmetric_mode=True)
+        place = _inverted(reordered)
+        narrower = 1 + int(abs(place[rows] - place[columns]).max(initial=0))
+        if narrower < width:
+            return reordered, narrower
+    return order, width
+
+
+def _inverted(order: np.ndarray) -> np.ndarray:
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    return place
 
 
 class Band(NamedTuple):
@@ -108,29 +182,26 @@ class Band(NamedTuple):
     @classmethod
     def of(cls, *matrices: Any) -> "Band | None":
         """Return the common band, or None for operators and for a band too wide."""
-        from scipy import sparse
-        from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-        if not all(map(sparse.issparse, matrices)):
+        if not all(hasattr(matrix, "nnz") for matrix in matrices):
             return None
-        pattern = sparse.csr_array(sum(abs(m) + abs(m).T for m in matrices))
-        n, (rows, columns) = pattern.shape[0], pattern.tocoo().coords
-
-        def width(order: np.ndarray) -> int:
-            place = np.argsort(order)
-            return 1 + int(np.max(place[rows] - place[columns], initial=0))
-
-        reordered = reverse_cuthill_mckee(pattern, symmetric_mode=True)
-        order = min(np.arange(n), reordered, key=width)
-        if n * width(order) > BAND_LIMIT:
+        order, width = narrow_order(*matrices)
+        if len(order) * width > BAND_LIMIT:
             return None
-        bands = []
+        return cls.in_order(matrices, order, width)
+
+    @classmethod
+    def in_order(cls, matrices: tuple, order: np.ndarray, width: int) -> "Band":
+        """Return the band that `narrow_order` found."""
+        n, place, bands = len(order), _inverted(order), []
         for matrix in matrices:
-            lower = sparse.tril(matrix[order][:, order], format="coo")
-            # Stored zeros are not in the pattern, and may lie outside the band.
-            lower.eliminate_zeros()
-            bands.append(np.zeros((width(order), n), matrix.dtype))
-            np.add.at(bands[-1], (lower.row - lower.col, lower.col), lower.data)
+            entries = matrix.tocoo()
+            columns = place[entries.col].astype(int, copy=False)
+            depth = place[entries.row] - columns
+            # Stored zeros may lie outside the band.
+            kept = (depth >= 0) & (depth < width)
+            band = np.zeros(n * width, matrix.dtype)
+            np.add.at(band, (columns * width + depth)[kept], entries.data[kept])
+            bands.append(band.reshape(n, width).T)
         return cls(order, tuple(bands))
 
     @staticmethod
@@ -154,3 +225,14 @@ class Band(NamedTuple):
             (factor, True), v[self.order], check_finite=False
         )
         return solution
+
+
+def least_definite(
+    factorise: Callable[[float], Any], guess: float, bisections: int
+) -> float:
+    """Return a number just above the least s > 0 for which `factorise(s)` is not None."""
+    low, high = guess * 1e-20, guess * 1e20
+    for _ in range(7 + bisections):
+        middle = math.sqrt(low) * math.sqrt(high)
+        low, high = (middle, high) if factorise(middle) is None else (low, middle)
+    return high

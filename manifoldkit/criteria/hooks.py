@@ -1,7 +1,7 @@
 """What the solver may use of a criterion, resolved once for each solve."""
 
 from functools import cache
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 from manifoldkit._support.batching import data_of
 from manifoldkit._support.overrides import is_built_in, overridden
@@ -34,6 +34,10 @@ class TunedCriterion(Criterion):
     def hooks(self) -> "Hooks":
         """Return what may be used of it. A stand-in for another gives the other's."""
         return _hooks(type(self), self.withheld(), self.riemannian)
+
+    def aimed(self, maximize: bool) -> Self:
+        """Return the bound criterion, prepared for the direction in which it is solved."""
+        return self
 
     def encode(self, x: Array) -> Array:
         """Map the user's points to a bound criterion's coordinates, keeping lengths."""

@@ -72,6 +72,8 @@ def starts_at_once(manifold: Manifold, starts: int) -> int:
 def solve_from_starts(loop: Loop, task: Task) -> Outcome:
     """Solve each problem from its first start and its further ones."""
     criterion, manifold = bind(task.criterion, task.manifold)
+    if isinstance(criterion, TunedCriterion):
+        criterion = criterion.aimed(task.maximize)
     hooks, rows, given = hooks_of(criterion), task.rows, task.x0 is not None
     # Only parts that never look inside a tangent can take it in other coordinates.
     opaque = not (hooks.riemannian or hooks.precondition)

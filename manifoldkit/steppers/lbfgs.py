@@ -114,6 +114,8 @@ class LBFGS(Direction):
 
     def learn(self, problem: Problem, move: Move, memory: Tree) -> Tree:
         pairs, count, gain, initial = memory
+        if initial and not (self.memory or problem.hooks.curvature_memory):
+            return None
         manifold, (start, end, t, velocity) = problem.manifold, move
         if pairs is None or FIRST_ROOM <= count == pairs.slopes.shape[-1]:
             pairs = self._with_room(problem, end, pairs, initial is not None)

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.linalg import eigvalsh
 from scipy.sparse.linalg import aslinearoperator
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.decomposition import PCA
 
 import manifoldkit as mk
@@ -41,6 +42,64 @@ def test_a_singular_covariance_has_a_minor_component_of_no_variance():
     assert 0 <= pairs.values[0] < 1e-14
     assert_allclose(abs(pairs.vectors[:, 0]), 3**-0.5)
     assert_allclose(mk.principal_components(np.ones((9, 3)), 2).values, 0)
+
+
+def svd_of(samples):
+    samples = samples.astype(float)
+    _, lengths, axes = np.linalg.svd(
+        samples - samples.mean(axis=0), full_matrices=False
+    )
+    return lengths**2 / (len(samples) - 1), axes
+
+
+@pytest.mark.parametrize(
+    ("dtype", "deviations"),
+    [(np.float32, [1000, 1, 0.5, 0.1]), (np.float64, [1e9, 1, 0.5, 0.1])],
+)
+@pytest.mark.parametrize("shape", [(2000, 4), (5, 40)])
+def test_small_variances_behind_a_large_one_are_an_svds(shape, dtype, deviations):
+    rng = np.random.default_rng(0)
+    turn = np.linalg.qr(rng.normal(size=(shape[1], 4)))[0]
+    samples = ((rng.normal(size=(shape[0], 4)) * deviations) @ turn.T).astype(dtype)
+    variances, axes = svd_of(samples)
+    pairs = mk.principal_components(samples, 4)
+    assert pairs.values.dtype == pairs.vectors.dtype == dtype
+    assert_allclose(pairs.values, variances[:4], rtol=1e-4)
+    assert_allclose(abs(axes[:4] @ pairs.vectors), np.eye(4), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "size", [np.float32(1e-25), np.float32(1e25), 1e-200, 1e200], ids=str
+)
+def test_the_units_of_samples_do_not_matter(size):
+    samples = np.random.default_rng(0).normal(size=(200, 3)) * [1, 5, 2]
+    pairs = mk.principal_components(size * samples.astype(type(size)))
+    assert pairs.converged
+    assert_allclose(abs(svd_of(samples)[1][0] @ pairs.vectors), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer, load_digits])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_real_tables_with_a_repeated_column_and_a_timestamp(load, dtype):
+    table = load().data
+    seconds = 1.7e9 + 3600 * np.arange(len(table))
+    samples = np.c_[table, table[:, 5], seconds].astype(dtype)
+    variances, n = svd_of(samples)[0], samples.shape[1]
+    tolerances = {"rtol": 1e-4, "atol": 1e-12}
+    assert_allclose(mk.principal_components(samples, n).values, variances, **tolerances)
+    assert_allclose(
+        mk.minor_components(samples, 5).values, variances[:-6:-1], **tolerances
+    )
+
+
+def test_wide_samples_have_minor_components_and_take_a_start():
+    samples = np.random.default_rng(0).normal(size=(10, 1200))
+    pairs = mk.minor_components(samples, 2)
+    assert pairs.converged
+    assert np.var(samples @ pairs.vectors, axis=0).max() < 1e-12
+    pairs = mk.principal_components(samples, 2, x0=np.eye(1200, 2))
+    assert pairs.result.iterations > 0
+    assert_allclose(pairs.values, svd_of(samples)[0][:2])
 
 
 def test_bad_samples():
@@ -91,12 +150,6 @@ def test_each_problem_and_its_metric_have_their_own_units():
     pairs = mk.extreme_eigenpairs(matrix, 2, 1e-100 * np.diag([1, 4, 1]))
     assert_allclose(pairs.values / sizes, [[4e100, 1.5e100]] * 3)
     assert_allclose(abs(pairs.vectors).max(axis=-2), [[1e50, 0.5e50]] * 3)
-
-
-def test_a_criterion_refuses_units_in_which_its_gradient_vanishes():
-    matrix = np.diag(np.linspace(1e-26, 2e-26, 200, dtype=np.float32))
-    with pytest.raises(ValueError, match="scale it"):
-        mk.maximize(mk.RayleighQuotient(matrix), mk.Grassmann(200, 2))
 
 
 def test_stored_zeros_outside_the_band_are_ignored():

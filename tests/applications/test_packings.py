@@ -120,6 +120,23 @@ def test_one_seed_gives_one_packing():
     assert not np.allclose(first, third)
 
 
+def test_lines_take_the_solvers_options_in_every_stage():
+    seen = []
+    result = mk.pack_lines(3, 8, starts=4, callbacks=seen.append, history=True)
+    assert sum(progress.iteration == 0 for progress in seen) > 5
+    assert result.history is not None
+    assert result.evaluations > result.iterations
+    # Each solve's own clock is younger than the search's, which the rule must see.
+    ages = []
+    rule = mk.StopWhen(
+        lambda progress: ages.append(progress.seconds) or len(ages) > 200
+    )
+    stopped = mk.pack_lines(3, 8, starts=4, stopping=rule)
+    assert ages == sorted(ages)
+    assert stopped.status is mk.Status.STOPPED
+    assert_allclose(stopped.value, plain_coherence(stopped.x))
+
+
 def test_bad_starts_spoil_no_others():
     x0 = mk.ComplexOblique(2, 4).random_point(0, (3,))
     x0[0, :, 0], x0[1] = 0, np.nan

@@ -125,10 +125,12 @@ def test_a_batch_equals_single_solves_and_isolates_bad_sets():
     assert mk.learn_projection(samples[:0], labels, 2).x.shape == (0, 5, 2)
 
 
-def test_more_starts_do_no_harm():
-    samples, labels = classes(m=60, n=8)
-    one, many = (mk.learn_projection(samples, labels, 2, starts=k) for k in (1, 4))
-    assert many.result.value <= one.result.value + 1e-9
+def test_more_starts_leave_a_local_minimum():
+    digits, labels = load_digits(return_X_y=True)
+    one, many = (
+        mk.learn_projection(digits[:150], labels[:150], 2, starts=k) for k in (1, 12)
+    )
+    assert many.result.value < one.result.value - 0.01
 
 
 @pytest.mark.parametrize("temperature", [0.015, 0.05])

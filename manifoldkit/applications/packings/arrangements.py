@@ -2,12 +2,14 @@
 
 import math
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Unpack, cast
 
 import attrs
 import numpy as np
 
 from manifoldkit._support import validators
+from manifoldkit._support.seeds import start_generator
 from manifoldkit.applications.packings.energies import Coherence, ThomsonEnergy
 from manifoldkit.arrays import (
     Array,
@@ -20,14 +22,25 @@ from manifoldkit.arrays import (
     namespace,
     take,
 )
-from manifoldkit.manifolds import ComplexOblique, Manifold, Oblique
+from manifoldkit.manifolds import Oblique, twin
 from manifoldkit.manifolds.points import as_ambient
 from manifoldkit.result import Result, Status
-from manifoldkit.solver.solving import Solver, minimize
-from manifoldkit.solver.stopping import GradientTolerance, MaxIterations
+from manifoldkit.solver import (
+    GradientTolerance,
+    MaxIterations,
+    Progress,
+    SolverOptions,
+    StoppingRule,
+    merged,
+    minimize,
+    solver_options,
+)
+from manifoldkit.solver.starts import MOST_STARTS
 from manifoldkit.steppers import LBFGS, RetractionStepper
 
 STEPPER = RetractionStepper(LBFGS(memory=8))
+_ROUGH = RetractionStepper(LBFGS(memory=8), finish=False)
+_FINE = RetractionStepper(LBFGS(memory=20), finish=False)
 
 # Each start has its own first power. Low ones find the symmetric packings, and high
 # ones the irregular packings that smoothing would melt.
@@ -39,8 +52,15 @@ FINAL_POWER, FINAL_STEPS, FINAL_ROUNDS = 4096, 500, 12
 SLACK = 1e-6
 
 
-def pack_points(
-    d: int, n: int, exponent: float = 1.0, starts: int = 64, **options: Any
+@solver_options(stepper=STEPPER)
+def pack_points(  # type: ignore[misc]
+    d: int,
+    n: int,
+    exponent: float = 1.0,
+    starts: int = 64,
+    *,
+    x0: Array | None = None,
+    **options: Unpack[SolverOptions],
 ) -> Result:
     """Spread n charges over the unit sphere in R^d; d = 3 is Thomson's problem.
 
@@ -49,24 +69,27 @@ def pack_points(
         n: The number of points.
         exponent: s in the energy Σ 1/‖xᵢ − xⱼ‖^s.
         starts: The number of random starts, which run as one batch.
+        x0: The first start.
         **options: Those of `minimize`.
 
     Returns:
         The best start's result: `x` is d×n, and `value` its energy.
     """
     _check_sizes(d, n)
-    options = {"stepper": STEPPER, "starts": starts} | options
-    return minimize(ThomsonEnergy(exponent), Oblique(d, n), **options)
+    options["starts"] = starts
+    return minimize(ThomsonEnergy(exponent), Oblique(d, n), x0, **options)
 
 
-def pack_lines(
+@solver_options()
+def pack_lines(  # type: ignore[misc]
     d: int,
     n: int,
     real: bool = False,
     starts: int = 64,
     rng: Seed = 0,
-    x0: Any = None,
+    x0: Array | None = None,
     n_jobs: int | None = None,
+    **options: Unpack[SolverOptions],
 ) -> Result:
     """Find n lines in C^d of the least coherence, max |xᵢᴴxⱼ|.
 
@@ -83,6 +106,7 @@ def pack_lines(
         x0: Starts `(..., d, n)` to use instead of random ones. The work is done with
             their array library, device and precision.
         n_jobs: As in `minimize`.
+        **options: Those of `minimize`, for each stage. A time limit is for all together.
 
     Returns:
         A result whose `x` is d×n, and whose `value` is its exact coherence. It has
@@ -90,26 +114,54 @@ def pack_lines(
     """
     started = time.monotonic()
     _check_sizes(d, n)
-    validators.check_count("starts", starts)
-    manifold = (Oblique if real else ComplexOblique)(d, n)
+    validators.check_count("starts", starts, most=MOST_STARTS)
+    manifold = twin(Oblique, not real)(d, n)
     if x0 is None:
-        x = manifold.random_point(rng, (starts,))
+        x = manifold.random_point(start_generator(rng), (starts,))
     else:
         x = as_ambient(manifold, x0, "the start x0")
         x = namespace(x).reshape(x, (-1, d, n))
-    result = _sharpen(manifold, *_race(manifold, x, n_jobs))
-    return attrs.evolve(result, seconds=time.monotonic() - started)
+    given, evaluations = cast(SolverOptions, options | {"n_jobs": n_jobs}), []
+
+    def solve(criterion: Coherence, x: Array, **own: Unpack[SolverOptions]) -> Result:
+        settings = merged(given, **own)
+        if options.get("stopping") and (rule := settings["stopping"]):
+            settings["stopping"] = _Since(rule, started)
+        result = minimize(criterion, manifold, x, **settings)
+        evaluations.append(namespace(x).sum(result.evaluations))
+        return result
+
+    result = _sharpen(solve, *_race(solve, x))
+    seconds = time.monotonic() - started
+    return attrs.evolve(result, seconds=seconds, evaluations=sum(evaluations))
 
 
-def _race(manifold: Manifold, x: Array, n_jobs: int | None) -> tuple[Array, Array]:
+@attrs.frozen(eq=False)
+class _Since(StoppingRule):
+    """A rule whose clock has run since before the solve."""
+
+    rule: StoppingRule
+    started: float
+
+    def holds(self, progress: Progress) -> Array:
+        return self.rule.holds(progress._replace(started=self.started))
+
+    def reason(self, progress: Progress) -> Array:
+        return self.rule.reason(progress._replace(started=self.started))
+
+    def rules(self) -> tuple[StoppingRule, ...]:
+        return self.rule.rules()
+
+
+def _race(solve: Callable[..., Result], x: Array) -> tuple[Array, Array]:
     """Run the starts `x` through the heats; return the winner and its count of steps."""
     xp, starts = namespace(x), x.shape[0]
     steps = xp.zeros(starts, dtype=xp.int64, device=x.device)
     powers = convert_like(np.geomspace(*FIRST_POWERS, starts), x)
     for least, limit, share in HEATS:
         powers = xp.maximum(powers, xp.full_like(powers, least))
-        solver = Solver(STEPPER, GradientTolerance(1e-4) | MaxIterations(limit))
-        heat = solver.minimize(Coherence(powers), manifold, x, n_jobs=n_jobs)
+        stopping = GradientTolerance(absolute=1e-4) | MaxIterations(limit)
+        heat = solve(Coherence(powers), x, stepper=_ROUGH, stopping=stopping)
         if not any_true(finite(heat.value)):
             raise ValueError(
                 "x0 must hold a start whose columns are finite and not zero"
@@ -119,25 +171,26 @@ def _race(manifold: Manifold, x: Array, n_jobs: int | None) -> tuple[Array, Arra
     return x[0, ...], steps[0]
 
 
-def _sharpen(manifold: Manifold, x: Array, steps: Array) -> Result:
+def _sharpen(solve: Callable[..., Result], x: Array, steps: Array) -> Result:
     """Reweight the pairs until the power mean meets the exact coherence.
 
     This is the method of multipliers, with powers as its penalty.
     """
     # The power multiplies the rounding of the gradient.
     flat = GradientTolerance(max(1e-7, 2 * FINAL_POWER * epsilon(x)))
-    solver = Solver(RetractionStepper(LBFGS(20)), flat | MaxIterations(FINAL_STEPS))
+    stopping = flat | MaxIterations(FINAL_STEPS)
     criterion, rounds = Coherence(FINAL_POWER), []
     # Without some weight, a pair could close in unnoticed.
     floor = 0.01 / x.shape[-1] ** 2
     for _ in range(FINAL_ROUNDS):
-        smooth = solver.minimize(criterion, manifold, x)
+        smooth = solve(criterion, x, stepper=_FINE, stopping=stopping)
         x, steps = smooth.x, steps + smooth.iterations
         coherence, weights = Coherence.exact(x), criterion.multipliers(x)
         rounds.append(attrs.evolve(smooth, value=coherence, iterations=steps))
         # At a solution, only the closest pairs have multipliers.
         slack = coherence - Coherence(1, weights).value(x)
-        if smooth.converged and slack < max(SLACK, 100 * epsilon(x)):
+        solved = smooth.converged and slack < max(SLACK, 100 * epsilon(x))
+        if solved or smooth.status in (Status.MAX_TIME, Status.STOPPED):
             return rounds[-1]
         criterion = Coherence(FINAL_POWER, weights + floor)
     best = min(rounds, key=lambda result: float(result.value))

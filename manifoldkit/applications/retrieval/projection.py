@@ -1,12 +1,13 @@
 """Dimension reduction for retrieval by correlation."""
 
-from typing import Any
+from typing import Unpack
 
 import attrs
 import numpy as np
 
 from manifoldkit._support import validators
 from manifoldkit.applications.retrieval.loss import RetrievalLoss
+from manifoldkit.applications.whitening import Solved
 from manifoldkit.arrays import (
     Array,
     all_true,
@@ -17,21 +18,15 @@ from manifoldkit.arrays import (
     namespace,
     select,
 )
-from manifoldkit.manifolds import ComplexHypersphere, RealHypersphere
+from manifoldkit.manifolds import ComplexHypersphere, RealHypersphere, twin
 from manifoldkit.result import Result
-from manifoldkit.solver.solving import minimize
+from manifoldkit.solver import SolverOptions, minimize, solver_options
 from manifoldkit.solver.stopping import GradientTolerance
 from manifoldkit.steppers import LBFGS, RetractionStepper
 
-# Precision on new samples stops changing well before this tolerance is met.
-_SETTINGS = {
-    "stepper": RetractionStepper(LBFGS(memory=10)),
-    "stopping": GradientTolerance(1e-5),
-}
-
 
 @attrs.frozen(eq=False)
-class Projection:
+class Projection(Solved):
     """A learnt map from samples to short codes, which are compared by inner products.
 
     Attributes:
@@ -48,7 +43,7 @@ class Projection:
         return self.result.x
 
     @np.errstate(all="ignore")
-    def transform(self, samples: Any) -> Array:
+    def transform(self, samples: Array) -> Array:
         """Return (a − mean)x at unit length for each row a of `samples`, `(..., k, n)`.
 
         A row that projects to zero stays zero. One sample `(n,)` gives one code.
@@ -74,13 +69,17 @@ class Projection:
         return select(namespace(x).all(codes == 0, axis=-1), codes, units)
 
 
+# Precision on new samples stops changing well before this tolerance is met.
+@solver_options(stepper=RetractionStepper(LBFGS(10)), stopping=GradientTolerance(1e-5))
 def learn_projection(
-    samples: Any,
-    labels: Any,
+    samples: Array,
+    labels: Array,
     dimension: int,
     temperature: float = 0.05,
     noise: float | None = None,
-    **options: Any,
+    *,
+    x0: Array | None = None,
+    **options: Unpack[SolverOptions],
 ) -> Projection:
     """Learn a projection after which samples correlate most with their own class.
 
@@ -90,12 +89,11 @@ def learn_projection(
         dimension: The length of the codes, at most n.
         temperature: As in `RetrievalLoss`.
         noise: As in `RetrievalLoss`.
+        x0: A first matrix, instead of the principal directions.
         **options: Those of `minimize`.
     """
     validators.check_count("dimension", dimension)
     criterion = RetrievalLoss(samples, labels, temperature, noise)
-    kind = ComplexHypersphere if is_complex(criterion.samples) else RealHypersphere
+    kind = twin(RealHypersphere, is_complex(criterion.samples))
     sphere = kind(criterion.samples.shape[-1], dimension)
-    return Projection(
-        criterion.mean, minimize(criterion, sphere, **_SETTINGS | options)
-    )
+    return Projection(criterion.mean, minimize(criterion, sphere, x0, **options))

@@ -1,137 +1,256 @@
-"""Checks and starts for single matrices that are too large to decompose."""
+"""The ends of the spectrum of one pencil that is too large to decompose."""
 
+from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import Any
 
 import attrs
 import numpy as np
 
-from manifoldkit._support.operators import asymmetry, multiply
-from manifoldkit._support.soundness import ROUNDING
-from manifoldkit.arrays import Array, adjoint, is_array
-from manifoldkit.criteria.quadratic.dense import decompose
-from manifoldkit.manifolds.manifold import gaussian
+from manifoldkit._support.linalg import lengths
+from manifoldkit._support.operators import (
+    Band,
+    least_definite,
+    model_of,
+    narrow_order,
+    probes,
+)
+from manifoldkit.arrays import adjoint, epsilon, is_array
+from manifoldkit.criteria.quadratic import dense
+from manifoldkit.criteria.quadratic.arpack import (
+    LinearMap,
+    Pairs,
+    images_under,
+    largest_pairs,
+)
 
-# The most columns, and the most entries, of a Krylov basis.
-KRYLOV_COLUMNS = 480
-KRYLOV_ENTRIES = 12_000_000
-
-
-def checked(matrix: Any, name: str) -> Any:
-    """Return the Hermitian part, which is a copy only where it differs from `matrix`."""
-    skew = asymmetry(matrix)
-    if not np.isfinite(skew):
-        raise ValueError(f"{name} must be finite, without NaN")
-    if skew > ROUNDING:
-        raise ValueError(f"{name} is not Hermitian")
-    stored = is_array(matrix) or hasattr(matrix, "nnz")
-    if stored and skew > 10 * np.finfo(matrix.dtype).eps:
-        return (matrix + matrix.conj().T) * 0.5
-    return matrix
-
-
-def check_range(images: np.ndarray, name: str) -> None:
-    """Refuse a matrix with these products, if their squares are out of range.
-
-    Residuals would then have the length 0 or infinity, however good the point.
-    """
-    size, least = float(abs(images).max()), float(np.finfo(images.dtype).tiny) ** 0.45
-    if size and not least < size < 1 / least:
-        raise ValueError(
-            f"{name} has a size of about {size:.0e}, whose square {images.dtype} cannot "
-            "hold: scale it, or use extreme_eigenpairs, which does"
-        )
+# Up to this width, LAPACK's banded Cholesky is quicker than a sparse one.
+NARROW = 40
+# The products that a search gets when another way is left, and when none is.
+TRIAL_PRODUCTS, MOST_PRODUCTS = 400, 50_000
+# A factor has about the square of the band's width in entries: some gigabytes here.
+WIDEST = 7000
 
 
-def apply(matrix: Any, x: Array) -> Array:
-    """Return Ax for Hermitian A. BLAS is faster with a thin factor on the left."""
-    if type(matrix) is np.ndarray and x.ndim == matrix.ndim == 2 and matrix.size > 1e5:
-        return adjoint(adjoint(x) @ matrix)
-    return multiply(matrix, x)
+@attrs.define(eq=False, slots=False)
+class LargePencil:
+    """Checked Hermitian A and B, None for I. What it derives is found on first use."""
 
-
-def krylov_start(
-    matrix: Any, p: int, top: bool, dtype: np.dtype
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Return p Ritz pairs of a block Krylov space, outermost first, and if they are good.
-
-    The space grows until they are, or until it is too large to be worth growing.
-    """
-    n, aim = matrix.shape[0], max(4e-8, 30 * np.finfo(dtype).eps)
-    rounds = max(1, min(KRYLOV_COLUMNS, KRYLOV_ENTRIES // n, 2 * n // 3) // p)
-    basis = np.empty((n, rounds * p), dtype, order="F")
-    projected = np.zeros((rounds * p,) * 2, dtype)
-    block, check, last = random_block(n, p, dtype), 8, (0, 1.0)
-    for done in range(1, rounds + 1):
-        size = done * p
-        space, new = basis[:, :size], slice(size - p, size)
-        recent = slice(max(0, size - 2 * p), size)
-        space[:, new] = _orthonormal(block, space[:, :-p])
-        block = apply(matrix, space[:, new])
-        coefficients = _coefficients(space[:, recent], block)
-        projected[new, recent] = adjoint(coefficients)
-        block = block - _combination(space[:, recent], coefficients)
-        if done in (check, rounds):
-            values, vectors = outermost(np.linalg.eigh(projected[:size, :size]), top)
-            residuals = np.linalg.norm(block @ vectors[new, :p], axis=0)
-            spread = abs(values[0] - values[-1])
-            scales = np.minimum(np.sqrt(abs(values[:p])) * spread**0.5, spread)
-            error = float(np.max(residuals / (scales + np.finfo(dtype).tiny)))
-            if not error > aim:
-                break
-            # Look again when the pace so far, which only quickens, should nearly do.
-            pace = max(np.log(last[1] / error) / (done - last[0]), 1e-9)
-            wait = min(0.85 * np.log(error / aim) / pace, 0.5 * done)
-            check, last = done + 1 + int(wait), (done, error)
-    return values[:p], space @ vectors[:, :p], not error > aim**0.7
-
-
-def _orthonormal(block: np.ndarray, old: np.ndarray) -> np.ndarray:
-    """Return orthonormal columns beyond `old` that span `block`, even if it is zero."""
-    for _ in range(3):
-        block = np.asfortranarray(np.linalg.qr(block)[0])
-        overlap = _coefficients(old, block)
-        block -= _combination(old, overlap)
-        if np.vdot(overlap, overlap).real < np.finfo(block.dtype).eps:
-            break
-    return block
-
-
-@attrs.define(eq=False)
-class Postponed:
-    """The decomposition of a dense matrix, put off until doing without has cost as much."""
-
-    matrix: np.ndarray
-    pairs: Any = (None, None)
+    matrix: Any
+    metric: Any
+    _resolvents: dict[bool, Any] = attrs.Factory(dict)
     _steps: int = 0
 
-    def now(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the eigenvalues and the eigenvectors."""
-        if self.pairs[0] is None:
-            self.pairs = decompose(self.matrix, None)
-        return self.pairs
+    def __attrs_post_init__(self) -> None:
+        parts = [m for m in (self.matrix, self.metric) if m is not None]
+        self.n = self.matrix.shape[0]
+        self.dtype = np.result_type(*map(model_of, parts))
+        self.sparse = all(hasattr(m, "nnz") for m in parts)
+        self._product = _symmetric_product(self.matrix)
+        z = probes(self.n, 1)[:, 0].astype(self.dtype)
+        az, bz = self._product(z), images_under(self.metric, z)
+        if not np.vdot(z, bz).real > 0:
+            raise ValueError(dense.NOT_DEFINITE)
+        # Medians, which a few huge entries do not move.
+        self.weight = float(np.median(abs(bz)))
+        self.centre = float(np.nanmedian((az / bz).real))
+        rest = abs(az - self.centre * bz) / self.weight
+        self.spread = float(np.median(rest) or rest.max() or abs(self.centre) or 1)
+        if hasattr(self.metric, "nnz"):
+            from scipy.sparse import diags_array
 
-    def once_it_pays(self) -> tuple[Any, Any]:
-        """Count a step, and return them if they are known or due; else None twice."""
+            margin = dense.definite_margin(model_of(self.metric))
+            reduced = self.metric - diags_array(margin * self.metric.diagonal().real)
+            if _sparse_solver(reduced) is None:
+                raise ValueError(dense.NOT_DEFINITE)
+
+    def outermost(self, p: int, top: bool) -> Pairs | None:
+        """Return p eigenpairs from one end inwards, or None if SciPy cannot find them."""
+        sign = 1 if top else -1
+        if is_array(self.matrix):
+            # A decomposition costs about n/3 products, and flat spectra need 150 or more.
+            ample = self.n // 3 > 150 + 15 * p
+            budget = self.n // 3 if ample else 25 + 6 * p
+            steep = self.spread > abs(self.centre) and self.n > 6 * budget
+            worthwhile = sign * self.centre > -self.spread / 3 and (ample or steep)
+            pairs = self._by_products(p, sign, budget) if worthwhile else None
+            return pairs or dense.eigenpairs(self.matrix, None, p, top)
+        if self.metric is not None and not hasattr(self.metric, "nnz"):
+            return None
+        if not self.sparse or self._order[1] > WIDEST:
+            return self._by_products(p, sign, MOST_PRODUCTS)
+        # Products alone are tried for as long as a factorisation would take.
+        budget = 20 * self._order[1] ** 3 / (self.matrix.nnz + 50 * self.n)
+        # The end of a definite matrix that is nearer to 0 is nearly always crowded.
+        crowded = sign * self.centre < 0 and np.all(
+            sign * self.matrix.diagonal().real <= 0
+        )
+        pairs = None
+        if budget > TRIAL_PRODUCTS or not crowded:
+            pairs = self._by_products(p, sign, budget + TRIAL_PRODUCTS)
+        return (
+            pairs
+            or self._by_inverse(p, sign)
+            or self._by_products(p, sign, MOST_PRODUCTS)
+        )
+
+    def resolvent(self, p: int, top: bool) -> Any:
+        """Return ±(σB − A)⁻¹ for a σ just beyond one end, or None unless it is cheap."""
+        from scipy.sparse.linalg import LinearOperator
+
+        if top not in self._resolvents:
+            sign, self._resolvents[top] = 1 if top else -1, None
+            # Graphs in the plane pass this test, and those in space do not.
+            cheap = self.sparse and self._order[1] ** 2 <= 20 * self.n
+            if cheap and (pairs := self.outermost(p + 1, top)):
+                # At the very end, the outermost eigenvector would drown out the others.
+                end, inner = sign * pairs.values[[0, -1]]
+                tied = end - inner < 1e-13 * (abs(end) + self.spread)
+                edge = end + (1e-4 * self.spread if tied else (end - inner) / (4 * p))
+                if solve := self._solver(edge, sign):
+                    self._resolvents[top] = LinearOperator(
+                        self.matrix.shape, solve, matmat=solve, dtype=self.dtype
+                    )
+        return self._resolvents[top]
+
+    def decomposition_once_it_pays(self) -> Pairs | None:
+        """Count a step; decompose a dense matrix once the steps have cost as much."""
         self._steps += 1
-        return self.now() if self._steps > len(self.matrix) // 8 else self.pairs
+        due = is_array(self.matrix) and self._steps > self.n // 8
+        return self.decomposition if due else None
+
+    @cached_property
+    def decomposition(self) -> Pairs:
+        """All the eigenpairs of a dense matrix."""
+        return dense.eigenpairs(self.matrix, None)
+
+    def _by_products(self, p: int, sign: int, budget: float) -> Pairs | None:
+        """Search A itself, with an origin that gives ARPACK's tolerance a meaning."""
+        origin = -np.copysign(1e-4 * self.spread, self.centre)
+        if abs(self.centre) > 10 * self.spread:
+            origin = self.centre - sign * self.spread
+        origin, gain = float(origin), sign / self.spread
+
+        def apply(v: np.ndarray) -> np.ndarray:
+            if self.metric is None:
+                return gain * (self._product(v) - origin * v)
+            v = self._unweigh(v)
+            return gain * (self._unweigh(self._product(v)) - origin * v)
+
+        budget = min(budget, MOST_PRODUCTS)
+        pairs = largest_pairs(apply, self.metric, self.n, p, self.dtype, budget)
+        if pairs is None:
+            return None
+        values, vectors = origin + pairs.values / gain, pairs.vectors
+        # ARPACK's own estimates know nothing of the rounding that huge entries cause.
+        images = images_under(self.metric, vectors)
+        rest = np.array([self._product(v) for v in vectors.T]).T - images * values
+        rest = rest - images @ ((adjoint(vectors) @ rest) * (1 - np.eye(p)))
+        sizes = (abs(values) + self.spread) * lengths(images)
+        sound = np.all(lengths(rest) <= epsilon(vectors) ** dense.LEGIBLE * sizes)
+        return Pairs(values, vectors) if sound else None
+
+    def _by_inverse(self, p: int, sign: int) -> Pairs | None:
+        double = np.result_type(self.dtype, float)
+        for shift, solve in self._shifts(sign):
+            if abs(shift - self.centre) > 1e6 * self.spread:
+                # All but the outermost eigenvalues would cancel against this shift.
+                return None
+            pairs = largest_pairs(
+                lambda v, solve=solve: self.spread * solve(v),  # type: ignore[misc]
+                *(self.metric, self.n, p, double, TRIAL_PRODUCTS + 40 * p),
+            )
+            if pairs is not None:
+                return Pairs(shift - sign * self.spread / pairs.values, pairs.vectors)
+        return None
+
+    def _shifts(self, sign: int) -> Iterator[tuple[float, LinearMap]]:
+        """Yield σ beyond an end, with ±(σB − A)⁻¹: a guess, then one at the very end."""
+        quotients = sign * self.matrix.diagonal().real.astype(float)
+        if self.metric is not None:
+            quotients /= self.metric.diagonal().real
+        inside = float(quotients.max())
+        # This is enough to factorise a singular matrix, such as a graph's Laplacian.
+        margin = 1e-12 * float(abs(quotients[quotients != 0]).min(initial=self.spread))
+        guesses = [0.0] if inside <= 0 else []
+        if self.metric is None:
+            radii = abs(self.matrix) @ np.ones(self.n) - abs(quotients)
+            guesses.append(float(np.max(quotients + radii)))
+        for edge in sorted(guesses):
+            edge += margin + 1e-12 * abs(edge)
+            if solve := self._solver(edge, sign):
+                yield sign * edge, solve
+                break
+        beyond = least_definite(
+            lambda s: self._solver(inside + s, sign), self.spread, 30
+        )
+        edge = inside + beyond + margin
+        if solve := self._solver(edge, sign):
+            yield sign * edge, solve
+
+    def _solver(self, edge: float, sign: int) -> LinearMap | None:
+        """Return the inverse of edge·B − sign·A, or None unless it is positive definite."""
+        a, b = self._band.matrices if self._band else self._pair
+        shifted = np.float64(edge) * b - sign * a
+        if not self._band:
+            return _sparse_solver(shifted)
+        factor = Band.cholesky(shifted)
+        return None if factor is None else partial(self._band.solve, factor)
+
+    @cached_property
+    def _unweigh(self) -> Any:
+        return _sparse_solver(self.metric)
+
+    @cached_property
+    def _pair(self) -> tuple[Any, Any]:
+        from scipy.sparse import eye_array
+
+        plain = self.metric is None
+        return self.matrix, eye_array(self.n, format="csr") if plain else self.metric
+
+    @cached_property
+    def _order(self) -> tuple[np.ndarray, int]:
+        return narrow_order(*self._pair)
+
+    @cached_property
+    def _band(self) -> Band | None:
+        narrow = self._order[1] <= NARROW
+        return Band.in_order(self._pair, *self._order) if narrow else None
 
 
-def random_block(n: int, width: int, dtype: np.dtype) -> np.ndarray:
-    """Return at most n fixed Gaussian columns."""
-    return gaussian(0, (n, min(width, n)), dtype.kind == "c").astype(dtype)
+def _sparse_solver(matrix: Any) -> LinearMap | None:
+    """Return the inverse of a sparse Hermitian matrix, or None unless it is definite."""
+    from scipy.sparse.linalg import splu
+
+    diagonal = matrix.diagonal().real
+    if matrix.nnz == len(diagonal) and np.all(diagonal > 0):
+        return lambda v: (v.T / diagonal).T.astype(v.dtype, copy=False)
+    # Pivots on the diagonal make this Cholesky's factorisation, with half of LU's fill.
+    options = {"SymmetricMode": True, "Equil": False, "Relax": 1, "PanelSize": 1}
+    matrix = matrix.tocsc().astype(np.result_type(matrix.dtype, float), copy=False)
+    try:
+        factors = splu(matrix, "MMD_AT_PLUS_A", 0, options=options)
+    except RuntimeError:
+        return None
+    pivots = factors.U.diagonal().real
+    if not (np.array_equal(factors.perm_r, factors.perm_c) and np.all(pivots > 0)):
+        return None
+
+    def solve(v: np.ndarray) -> np.ndarray:
+        if v.dtype.kind == "c" != matrix.dtype.kind:
+            return solve(v.real) + 1j * solve(v.imag)
+        return factors.solve(v).astype(v.dtype, copy=False)
+
+    return solve
 
 
-def _coefficients(space: np.ndarray, block: np.ndarray) -> np.ndarray:
-    """Return spaceᴴ block, without a conjugated copy of the space."""
-    return adjoint(adjoint(block) @ space)
+def _symmetric_product(matrix: Any) -> LinearMap:
+    """Return v ↦ Av; for a dense matrix from one triangle, in half the time."""
+    if not is_array(matrix):
+        return matrix.__matmul__
+    from scipy.linalg import get_blas_funcs
 
-
-def _combination(space: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """Return space @ coefficients, stored by columns as the space is."""
-    return (coefficients.T @ space.T).T
-
-
-def outermost(pairs: Any, top: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Reorder ascending eigenpairs to begin at the top, or leave them."""
-    values, vectors = pairs
-    return (values[::-1], vectors[:, ::-1]) if top else (values, vectors)
+    product = get_blas_funcs("hemv" if matrix.dtype.kind == "c" else "symv", [matrix])
+    # BLAS wants columns, and the rows of A are the columns of its conjugate.
+    conjugate = np.asfortranarray(matrix.T)
+    return lambda v: product(1, conjugate, v.conj()).conj()

@@ -8,29 +8,32 @@ import attrs
 import numpy as np
 
 from manifoldkit._support.batching import batched, replace
-from manifoldkit._support.linalg import hermitian_part
-from manifoldkit._support.operators import as_matrix, multiply
-from manifoldkit._support.soundness import data_faults, require
+from manifoldkit._support.linalg import diagonal, hermitian_part, lengths
+from manifoldkit._support.operators import as_matrix, model_of, multiply, probes
+from manifoldkit._support.soundness import data_faults
 from manifoldkit.arrays import (
     Array,
     adjoint,
-    as_floating,
+    any_true,
     convert_like,
     epsilon,
-    is_array,
+    is_complex,
+    matmul,
     namespace,
-    real_inner,
+    select,
     smaller,
 )
 from manifoldkit.criteria.columns import Columns
-from manifoldkit.criteria.hooks import TunedCriterion
-from manifoldkit.criteria.quadratic import dense, large
-from manifoldkit.criteria.quadratic.resolvents import Resolvents
-from manifoldkit.manifolds.manifold import Manifold, gaussian
+from manifoldkit.criteria.hooks import Hooks, TunedCriterion
+from manifoldkit.criteria.quadratic import dense
+from manifoldkit.criteria.quadratic.arpack import Pairs
+from manifoldkit.criteria.quadratic.ends import DECOMPOSITION_LIMIT, checked_pencil
+from manifoldkit.criteria.quadratic.large import LargePencil
+from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.points import too_real
 
-# Up to this size, decomposing a matrix costs less than iterating on it.
-DECOMPOSITION_LIMIT = 150
+# The share of a residual that is added to each gap, to keep far steps short.
+DAMPING = 0.3
 
 
 class Ritz(NamedTuple):
@@ -40,7 +43,7 @@ class Ritz(NamedTuple):
         values: The values θ, ascending.
         vectors: The vectors y, with yᴴBy = I.
         images: By.
-        residuals: The lengths of Ay − θBy.
+        residuals: Ay − θBy.
     """
 
     values: Array
@@ -50,24 +53,24 @@ class Ritz(NamedTuple):
 
 
 class Newton(NamedTuple):
-    """An approximate inverse of 2|A − θⱼB| for each Ritz vector j.
+    """An approximate inverse of 2|A − λⱼB|, for the λⱼ that Ritz vector j heads for.
 
     It is `factors` in the eigenbasis if `exact`, or else `factors` times any `resolvent`.
     """
 
-    ritz: Ritz
+    vectors: Array
+    images: Array
     factors: Array
     exact: bool = False
     resolvent: Any = None
 
 
-def as_pencil_matrix(matrix: Any, name: str) -> Any:
-    """Return `matrix` as `as_matrix` does, made dense if it is small."""
-    return as_matrix(matrix, name, DECOMPOSITION_LIMIT)
-
-
 def _prepared(core_ndim: int) -> Any:
     return batched(core_ndim, default=None, init=False, repr=False)
+
+
+def _setting(default: Any) -> Any:
+    return attrs.field(default=default, init=False, repr=False)
 
 
 @attrs.frozen(eq=False)
@@ -78,28 +81,33 @@ class Pencil(Columns, TunedCriterion):
     """
 
     matrix: Any = batched(
-        core_ndim=2, converter=lambda m: as_pencil_matrix(m, "matrix")
+        core_ndim=2, converter=lambda m: as_matrix(m, "matrix", DECOMPOSITION_LIMIT)
     )
-    metric: Any = attrs.field(default=None, init=False, repr=False)
+    metric: Any = _setting(None)
     sound: Array = _prepared(0)
-    # The mean eigenvalue, and the root mean square singular values of A − mean B and B.
-    sizes: Array = _prepared(1)
+    # The sizes of the rows of A and of B, side by side.
+    rows: Array = _prepared(2)
     eigenvalues: Array = _prepared(1)
     eigenvectors: Array = _prepared(2)
-    resolvents: Resolvents | None = attrs.field(default=None, init=False, repr=False)
-    postponed: large.Postponed | None = attrs.field(
-        default=None, init=False, repr=False
-    )
-    vectors: bool = attrs.field(default=False, init=False, repr=False)
+    final_scales: Array = _prepared(1)
+    large: LargePencil | None = _setting(None)
+    # How many eigenvectors a point spans, and whether the largest are sought.
+    count: int = _setting(0)
+    top: bool | None = _setting(None)
+    vectors: bool = _setting(False)
 
     @abc.abstractmethod
     def arrange(self, manifold: Manifold, values: Array, columns: Array) -> Array:
         """Return the point that is best for these eigenpairs, given outermost first."""
 
+    def flatness(self, values: Array) -> Array | float:
+        """Return by how much an eigenvalue must change to change the criterion by 1."""
+        return 1.0
+
     def products(self, x: Array) -> tuple[Array, Array]:
         """Return Ax and Bx."""
-        bx = x if self.metric is None else large.apply(self.metric, x)
-        return large.apply(self.matrix, x), bx
+        bx = x if self.metric is None else multiply(self.metric, x)
+        return multiply(self.matrix, x), bx
 
     @property
     def matrix_ndim(self) -> int:
@@ -109,7 +117,7 @@ class Pencil(Columns, TunedCriterion):
     def is_complex(self) -> bool:
         """Whether A or B is complex."""
         parts = (part for part in (self.matrix, self.metric) if part is not None)
-        return any("complex" in str(part.dtype) for part in parts)
+        return any(is_complex(model_of(part)) for part in parts)
 
     @np.errstate(all="ignore")
     def bind(self, manifold: Manifold) -> tuple[Self, Manifold]:
@@ -120,73 +128,61 @@ class Pencil(Columns, TunedCriterion):
             )
         if self.is_complex and not manifold.is_complex:
             raise too_real(manifold, "a matrix is")
-        p = math.prod(shape[1:])
-        # For a large share of the eigenvectors, a dense copy is the quicker.
-        stored = is_array(self.matrix) or is_array(self.metric) or n < 8 * p
-        prepare = self._prepare_dense if stored else self._prepare_sparse
-        bound, model = prepare(p, manifold.is_complex)
-        probes = convert_like(gaussian(0, (n, 2), False), model, manifold.is_complex)
-        images = bound.products(probes)
-        if bound.eigenvalues is None:
-            large.check_range(images[0], "matrix")
-            large.check_range(images[1], "metric")
-        require(real_inner(probes, images[1]) > 0, "metric is not positive definite")
-        sizes = _sizes(probes, *images)
-        return replace(bound, sizes=sizes, vectors=len(shape) == 1), manifold
+        p = min(math.prod(shape[1:]), n)
+        a, b, sound, large = checked_pencil(
+            self.matrix, self.metric, p, manifold.is_complex
+        )
+        bound = replace(self, matrix=a, metric=b, sound=sound, large=large, count=p)
+        z = convert_like(probes(n, 2), model_of(a), manifold.is_complex)
+        xp = namespace(z)
+        sizes = [abs(m[..., :1]) + abs(m[..., 1:]) for m in bound.products(z)]
+        # An empty row takes the least size, lest nothing short of 0 count as rounding.
+        least = xp.min(xp.where(sizes[0] > 0, sizes[0], xp.inf), axis=-2, keepdims=True)
+        sizes[0] = xp.maximum(sizes[0], xp.where(least < xp.inf, least, 0.0))
+        values, basis = (None, None) if large else dense.eigenpairs(a, b)
+        return replace(
+            bound,
+            rows=xp.concat(xp.broadcast_arrays(*sizes), axis=-1),
+            eigenvalues=values,
+            eigenvectors=basis,
+            vectors=len(shape) == 1,
+        ), manifold
 
-    def _prepare_dense(self, p: int, complex_valued: bool) -> tuple[Self, Array]:
-        """Return the checked criterion, and an array in its library and precision."""
-        n = self.matrix.shape[-1]
-        matrix = as_matrix(self.matrix, "matrix", n)
-        metric = None if self.metric is None else as_matrix(self.metric, "metric", n)
-        matrix, metric = convert_like((matrix, metric), matrix, complex_valued)
-        plain = isinstance(matrix, np.ndarray) and matrix.ndim == 2 and metric is None
-        if plain and n > max(DECOMPOSITION_LIMIT, 30 * p):
-            matrix = large.checked(matrix, "matrix")
-            return replace(
-                self, matrix=matrix, postponed=large.Postponed(matrix)
-            ), matrix
-        matrix, sound = dense.hermitian(matrix, "matrix")
-        if metric is not None:
-            metric, definite = dense.positive_definite(metric)
-            sound = sound & definite
-        values, vectors = dense.decompose(matrix, metric)
-        bound = replace(self, matrix=matrix, metric=metric, sound=sound)
-        return replace(bound, eigenvalues=values, eigenvectors=vectors), matrix
+    def aimed(self, maximize: bool) -> Self:
+        if self.eigenvalues is None:
+            return replace(self, top=maximize)
+        values, vectors = self._outermost(self.count + 1, maximize)
+        scales = self._scales_at(values, vectors[..., : self.count])
+        stacked = namespace(values).stack(scales, axis=-1)
+        return replace(self, top=maximize, final_scales=stacked)
 
-    def _prepare_sparse(self, p: int, complex_valued: bool) -> tuple[Self, Array]:
-        model = as_floating(np.zeros(1, self.matrix.dtype), "matrix")
-        model = convert_like(model, model, complex_valued)
-        matrix = large.checked(self.matrix, "matrix")
-        metric = None if self.metric is None else large.checked(self.metric, "metric")
-        resolvents = Resolvents.of(matrix, metric, p, model.dtype)
-        return replace(self, matrix=matrix, metric=metric, resolvents=resolvents), model
+    def hooks(self) -> Hooks:
+        # An exact preconditioner changes so much from step to step that old steps mislead.
+        return super().hooks()._replace(curvature_memory=4 if self.large else 0)
 
     def faults(self, manifold: Manifold) -> Array | None:
         return None if self.sound is None else data_faults(self.sound)
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
-        """Return the outermost eigenvectors, as well as they can cheaply be had."""
-        if self.sizes is None:
+        """Return the outermost eigenvectors, or a random point if SciPy finds none."""
+        if self.rows is None:
             return self.bind(manifold)[0].start(manifold, maximize)
-        p = min(math.prod(manifold.shape[1:]), manifold.shape[0])
-        values, vectors = self.eigenvalues, self.eigenvectors
-        if self.resolvents is not None:
-            return self.arrange(manifold, *self.resolvents.at(maximize)[2:])
-        if values is None:
-            dtype = convert_like(self.sizes, self.sizes, manifold.is_complex).dtype
-            if self.metric is not None:
-                # Without B⁻¹ there is no Krylov space to search.
-                x = large.random_block(manifold.shape[0], p, dtype)
-                return self.arrange(manifold, *self.ritz(x, *self.products(x))[0][:2])
-            values, vectors, good = large.krylov_start(self.matrix, p, maximize, dtype)
-            if good or self.postponed is None:
-                return self.arrange(manifold, values, vectors)
-            values, vectors = self.postponed.now()
-        if maximize:
-            xp = namespace(values)
-            values, vectors = xp.flip(values, axis=-1), xp.flip(vectors, axis=-1)
-        return self.arrange(manifold, values[..., :p], vectors[..., :p])
+        if self.large is None:
+            return self.arrange(manifold, *self._outermost(self.count, maximize))
+        pairs = self.large.outermost(self.count, maximize)
+        if pairs is None:
+            x = convert_like(probes(self.large.n, self.count), self.rows)
+            pairs = Pairs(*self.ritz(x, *self.products(x))[0][:2])
+        values, vectors = convert_like(pairs, self.rows)
+        vectors = convert_like(vectors, vectors, manifold.is_complex)
+        return self.arrange(manifold, values, vectors)
+
+    def _outermost(self, p: int, top: bool) -> Pairs:
+        pairs = Pairs(self.eigenvalues, self.eigenvectors)
+        p = min(p, pairs.values.shape[-1])
+        if top:
+            return dense.reversed_pairs(Pairs(*(part[..., -p:] for part in pairs)))
+        return Pairs(*(part[..., :p] for part in pairs))
 
     def ritz(
         self, x: Array, ax: Array, bx: Array, orthonormal: bool = False
@@ -194,68 +190,93 @@ class Pencil(Columns, TunedCriterion):
         """Return the Ritz pairs in the span of `x`, and the matrix S with y = xS."""
         left = adjoint(x)
         values, turn = dense.decompose(
-            hermitian_part(left @ ax), None if orthonormal else left @ bx
+            hermitian_part(matmul(left, ax)), None if orthonormal else matmul(left, bx)
         )
-        vectors = x @ turn
-        images = vectors if bx is x else bx @ turn
-        rest = ax @ turn - images * values[..., None, :]
-        return Ritz(values, vectors, images, _lengths(rest)), turn
+        vectors = matmul(x, turn)
+        images = vectors if bx is x else matmul(bx, turn)
+        rest = matmul(ax, turn) - images * values[..., None, :]
+        return Ritz(values, vectors, images, rest), turn
 
     def newton(self, ritz: Ritz) -> Newton:
         """Return the best inverse Hessian that is at hand, for the span of `ritz`."""
-        xp, theta = namespace(ritz.values), ritz.values[..., None, :]
-        mean, deviation, width = (self.sizes[..., i, None, None] for i in range(3))
+        xp, (theta, vectors, images, residuals) = namespace(ritz.values), ritz
+        gains = 0.5 * abs(self.flatness(theta[..., None, :]))
         values, basis = self.eigenvalues, self.eigenvectors
-        if self.postponed is not None:
-            values, basis = self.postponed.once_it_pays()
-        if values is not None:
-            gaps, residuals = values[..., None] - theta, ritz.residuals
-            if self.metric is not None:
-                residuals = _lengths(gaps * (adjoint(basis) @ ritz.images))
-            # A residual bounds the distance to an eigenvalue, and keeps steps short.
-            floor = 0.5 * residuals[..., None, :] + epsilon(theta) * deviation / width
-            return Newton(ritz, 0.5 / xp.hypot(gaps, floor), exact=True)
-        factors = 0.5 / np.hypot(deviation, (theta - mean) * width)
-        if self.resolvents is None:
-            return Newton(ritz, factors)
-        resolvent = self.resolvents.at(bool(np.mean(theta - mean) > 0))
-        factors = factors * np.hypot(deviation, (resolvent.shift - mean) * width)
-        return Newton(ritz, factors, resolvent=resolvent.operator)
+        if self.large and (due := self.large.decomposition_once_it_pays()):
+            values, basis = due
+        elif large := self.large:
+            if self.top is not None and (
+                resolvent := large.resolvent(self.count, self.top)
+            ):
+                return Newton(vectors, images, gains, resolvent=resolvent)
+            bend = np.hypot(large.spread, theta[..., None, :] - large.centre)
+            return Newton(vectors, images, gains / (bend * large.weight))
+        if self.top is not None:
+            theta = self._targets(values)
+        if self.metric is not None:
+            residuals = matmul(adjoint(basis), residuals)
+        slack = DAMPING * lengths(residuals) + epsilon(theta) * abs(theta)
+        gaps = xp.hypot(values[..., None] - theta[..., None, :], slack[..., None, :])
+        return Newton(vectors, images, gains / xp.where(gaps > 0, gaps, xp.inf), True)
 
     def newton_step(self, v: Array, newton: Newton) -> Array:
         """Apply the inverse Hessian to the part of `v` that changes the span."""
-        ritz, factors, exact, resolvent = newton
-        v = v - ritz.images @ (adjoint(ritz.vectors) @ v)
+        vectors, images, factors, exact, resolvent = newton
+        v = v - matmul(images, matmul(adjoint(vectors), v))
         if exact:
-            basis = self.postponed.pairs[1] if self.postponed else self.eigenvectors
-            v = basis @ (factors * adjoint(adjoint(v) @ basis))
+            basis = (
+                self.large.decomposition.vectors if self.large else self.eigenvectors
+            )
+            v = matmul(basis, factors * adjoint(matmul(adjoint(v), basis)))
         else:
             v = factors * (v if resolvent is None else multiply(resolvent, v))
-        return v - ritz.vectors @ (adjoint(ritz.images) @ v)
+        return v - matmul(vectors, matmul(adjoint(images), v))
 
-    def residual_scale(self, theta: Array, weight: Any = 1.0) -> Array:
-        """Return the size against which Ay − θBy is small, for unit y with yᴴBy = `weight`.
+    def unit_scale(self, x: Array) -> Array:
+        """Return the gradient scale for orthonormal columns with the span of `x`."""
+        if self.final_scales is None:
+            values, vectors, *_ = self.ritz(x, *self.products(x))[0]
+            return sum(self._scales_at(values, vectors))
+        gap, floor = self.final_scales[..., 0], self.final_scales[..., 1]
+        if any_true(blurred := floor * epsilon(gap) ** 0.25 > gap):
+            # Large rows' rounding hides the others' slope, so the values must be right too.
+            xp, (values, vectors, *_) = namespace(x), self.ritz(x, *self.products(x))[0]
+            sizes = abs(diagonal(self.matrix))[..., None, :] @ abs(vectors) ** 2
+            rounding = (
+                16 * epsilon(gap) * xp.max(sizes[..., 0, :] + abs(values), axis=-1)
+            )
+            errors = abs(values - self._targets(self.eigenvalues))
+            far = blurred & (
+                xp.max(errors, axis=-1) > rounding + epsilon(gap) ** 1.5 * floor
+            )
+            error = xp.max(errors / abs(self.flatness(values)), axis=-1)
+            floor = select(far, smaller(error, floor), floor)
+        return gap + floor
 
-        An eigenvalue's error goes with the square of its residual, so the geometric mean
-        of θ and ‖A‖ gives minor eigenvalues as many digits as the matrix holds.
+    def _targets(self, values: Array) -> Array:
+        return values[..., -self.count :] if self.top else values[..., : self.count]
+
+    def _scales_at(self, values: Array, vectors: Array) -> tuple[Array, Array]:
+        """Return the gradient scale that resolves the least of `values`, and rounding's.
+
+        A residual moves its eigenvector by its share of the gap, which is taken to be
+        the eigenvalue's size and the step to the next, but at most the spectrum's span.
         """
-        xp, eps = namespace(self.sizes), epsilon(self.sizes)
-        mean, deviation, width = (self.sizes[..., i] for i in range(3))
-        norm, own = xp.hypot(deviation, mean * width), abs(theta) * weight
-        shifted = xp.hypot(deviation, (theta - mean) * width)
-        rounding = (norm + abs(theta) * width) * min(0.5, 5e8 * eps)
-        tiny = float(xp.finfo(self.sizes.dtype).smallest_normal) ** 0.8
-        return smaller(own**0.5 * (norm + own) ** 0.5, shifted) + rounding + tiny
+        xp, p, eps = namespace(values), vectors.shape[-1], epsilon(values)
+        values = xp.concat([values, values[..., -1:]], axis=-1)
+        own, following = values[..., :p], values[..., 1 : p + 1]
+        if self.large:
+            span = np.hypot(self.large.spread, own - self.large.centre)
+        else:
+            span = self.eigenvalues[..., -1:] - self.eigenvalues[..., :1]
+        flatness = abs(self.flatness(own))
+        gaps = xp.minimum(abs(own) + abs(following - own), span) / flatness
+        blur = xp.max(self.blur(own, vectors) / flatness, axis=-1)
+        tiny = float(xp.finfo(own.dtype).smallest_normal) / eps
+        # The default tolerance times this factor is 8 times the machine epsilon.
+        return xp.min(gaps, axis=-1), min(0.08, 8e7 * eps) * blur + tiny
 
-
-def _lengths(columns: Array) -> Array:
-    xp = namespace(columns)
-    return xp.real(xp.vecdot(columns, columns, axis=-2)) ** 0.5
-
-
-def _sizes(z: Array, az: Array, bz: Array) -> Array:
-    xp = namespace(z)
-    mean = real_inner(z, az) / real_inner(z, bz)
-    rest = az - mean[..., None, None] * bz
-    norms = (real_inner(v, v) ** 0.5 / real_inner(z, z) ** 0.5 for v in (rest, bz))
-    return xp.stack(xp.broadcast_arrays(mean, *norms), axis=-1)
+    def blur(self, values: Array, vectors: Array) -> Array:
+        """Return the rounding of each pair's gradient, over the machine epsilon."""
+        sizes = self.rows[..., :1] + self.rows[..., 1:] * abs(values[..., None, :])
+        return lengths(sizes * abs(vectors)) * lengths(vectors)

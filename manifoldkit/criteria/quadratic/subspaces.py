@@ -5,14 +5,20 @@ from typing import Any, ClassVar, Self
 import attrs
 
 from manifoldkit._support.batching import batched
-from manifoldkit._support.linalg import diagonal, inverse, orthonormal_basis
+from manifoldkit._support.linalg import (
+    diagonal,
+    hermitian_part,
+    inverse,
+    orthonormal_basis,
+)
+from manifoldkit._support.operators import as_matrix
 from manifoldkit._support.soundness import require
 from manifoldkit.arrays import (
     Array,
     Tree,
     adjoint,
     epsilon,
-    filled,
+    matmul,
     namespace,
     real_inner,
     select,
@@ -20,14 +26,16 @@ from manifoldkit.arrays import (
 from manifoldkit.criteria.columns import on_circle, plus_adjoint
 from manifoldkit.criteria.criterion import Evaluation, Restriction
 from manifoldkit.criteria.log_determinants import LogDeterminants
-from manifoldkit.criteria.quadratic.pencil import Pencil, as_pencil_matrix
+from manifoldkit.criteria.quadratic import dense
+from manifoldkit.criteria.quadratic.ends import DECOMPOSITION_LIMIT
+from manifoldkit.criteria.quadratic.pencil import Pencil
 from manifoldkit.manifolds import ComplexGrassmann, Grassmann
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.stiefel import Frames
 
 
 def _as_metric(metric: Any) -> Any:
-    return None if metric is None else as_pencil_matrix(metric, "metric")
+    return None if metric is None else as_matrix(metric, "metric", DECOMPOSITION_LIMIT)
 
 
 @attrs.frozen(eq=False)
@@ -43,18 +51,12 @@ class SubspaceCriterion(Pencil):
                 f"shape {tuple(self.metric.shape)}"
             )
 
-    def typical(self, mean: Array) -> Array:
-        """Return the θ at which φ is `mean`."""
-        return mean
-
-    def flatness(self, theta: Array) -> Array:
-        """Return 1/φ′(θ)."""
-        return filled(theta, 1)
-
     def eigenpairs(self, x: Array) -> tuple[Array, Array]:
         """Return the ascending Ritz values in `x`'s span, and vectors with yᴴBy = I."""
         x = self.columns(x)
-        return self.ritz(x, *self.products(x))[0][:2]
+        left, (ax, bx) = adjoint(x), self.products(x)
+        values, turn = dense.eigenpairs(hermitian_part(left @ ax), left @ bx)
+        return values, x @ turn
 
     def bind(self, manifold: Manifold) -> tuple[Self, Manifold]:
         shape = manifold.shape
@@ -76,26 +78,18 @@ class SubspaceCriterion(Pencil):
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         products, x = (shared or self.evaluate(x).shared)[0], self.columns(x)
         ritz, _ = self.ritz(x, *products)
-        newton = self.newton(ritz)
-        factors = newton.factors * abs(self.flatness(ritz.values))[..., None, :]
-        return newton._replace(factors=factors), adjoint(ritz.images) @ x
+        return self.newton(ritz), matmul(adjoint(ritz.images), x)
 
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
         newton, back = preconditioner
-        step = self.newton_step(self.columns(v) @ adjoint(back), newton)
-        return self.like(x, step @ back)
+        step = self.newton_step(matmul(self.columns(v), adjoint(back)), newton)
+        return self.like(x, matmul(step, back))
 
     def gradient_scale(self, x: Array, value: Array) -> Array | None:
-        if self.sizes is None:
+        if self.rows is None:
             return None
         x = self.columns(x)
-        p, size, weight = x.shape[-1], real_inner(x, x), 1.0
-        if self.metric is not None:
-            stretch = diagonal(inverse(adjoint(x) @ self.products(x)[1]))
-            weight = p * p / (size * namespace(x).sum(stretch, axis=-1))
-        theta = self.typical(value / p)
-        residual = self.residual_scale(theta, weight)
-        return residual * p / (size**0.5 * weight * self.flatness(theta))
+        return self.unit_scale(x) * self.count / real_inner(x, x) ** 0.5
 
 
 class RayleighQuotient(SubspaceCriterion):
@@ -114,24 +108,13 @@ class RayleighQuotient(SubspaceCriterion):
         columns = self.columns(x)
         ax, bx = products = self.products(columns)
         left = adjoint(columns)
-        unscale = inverse(left @ bx)
-        quotient = unscale @ (left @ ax)
-        gradient = (ax - bx @ quotient) @ (2 * unscale)
-        value = namespace(x).sum(diagonal(quotient), axis=-1)
+        unscale = inverse(matmul(left, bx))
+        gram = matmul(left, ax)
+        quotient = matmul(unscale, gram)
+        gradient = matmul(ax - matmul(bx, quotient), 2 * unscale)
+        value = real_inner(unscale, gram)
         shared = products, unscale, quotient, gradient
         return Evaluation(value, self.like(x, gradient), shared)
-
-    def withheld(self) -> tuple[str, ...]:
-        blurs = self.metric is not None and self.sizes is not None
-        return () if blurs else ("rounding",)
-
-    def rounding(self, x: Array, shared: Tree = None) -> Array:
-        """Return how far the value moves with the last digits of an ill-conditioned B."""
-        _, unscale, quotient, _ = shared or self.evaluate(x).shared
-        x = self.columns(x)
-        stretch = self.sizes[..., 2] * real_inner(adjoint(x) @ x, unscale)
-        error = epsilon(x) * stretch * real_inner(quotient, quotient) ** 0.5
-        return select(stretch > 1e4, error, filled(error, 0))
 
     def hessian(self, x: Array, v: Array, shared: Tree = None) -> Array:
         (ax, bx), unscale, quotient, gradient = shared or self.evaluate(x).shared
@@ -168,11 +151,8 @@ class RelativeUncertainty(SubspaceCriterion, LogDeterminants):
 
     weights: ClassVar[tuple[float, float]] = (1.0, -1.0)
 
-    def typical(self, mean: Array) -> Array:
-        return namespace(mean).exp(mean)
-
-    def flatness(self, theta: Array) -> Array:
-        return theta
+    def flatness(self, values: Array) -> Array:
+        return values
 
     def evaluate(self, x: Array) -> Evaluation:
         value, gradient, shared = super().evaluate(self.columns(x))
@@ -185,13 +165,9 @@ class RelativeUncertainty(SubspaceCriterion, LogDeterminants):
         return super().restrict(self.columns(x), self.columns(u), shared)
 
     def arrange(self, manifold: Manifold, values: Array, columns: Array) -> Array:
-        xp, (mean, deviation, width) = (
-            namespace(values),
-            (self.sizes[..., i] for i in range(3)),
-        )
-        rounding = 8 * epsilon(values) * xp.hypot(mean, deviation / width)
+        xp, rounding = namespace(values), epsilon(values) * self.blur(values, columns)
         positive = require(
-            xp.min(values, axis=-1) > rounding,
+            xp.all(values > 8 * rounding, axis=-1),
             "matrix is singular or indefinite: the eigenvalues that are sought must be "
             "positive for RelativeUncertainty, but not for RayleighQuotient",
         )

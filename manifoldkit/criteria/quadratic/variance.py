@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from manifoldkit._support.batching import replace
-from manifoldkit._support.linalg import diagonal
+from manifoldkit._support.linalg import diagonal, lengths
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -96,7 +96,7 @@ class ExplainedVariance(Pencil):
         xp, gram = namespace(x), adjoint(frame) @ images
         theta = diagonal(gram)
         gaps = xp.hypot(theta[..., :, None] - theta[..., None, :], 2 * abs(gram))
-        slack = abs(turn) ** 2 @ ritz.residuals[..., None]
+        slack = abs(turn) ** 2 @ lengths(ritz.residuals)[..., None]
         gaps = gaps + 0.25 * (slack + slack.mT)
         unequal = d[:, None] != d
         costs = np.where(unequal, 2 * abs(d[:, None] - d), np.inf)
@@ -111,7 +111,9 @@ class ExplainedVariance(Pencil):
         return self.like(x, step)
 
     def gradient_scale(self, x: Array, value: Array) -> Array | None:
-        if self.sizes is None or self.powers is None:
+        if self.rows is None or self.powers is None:
             return None
-        size = float(self.powers.sum())
-        return self.residual_scale(value / size) * size**0.5
+        alive = np.flatnonzero(self.powers)
+        xp = namespace(x)
+        x = xp.take(self.columns(x), xp.asarray(alive, device=x.device), axis=-1)
+        return self.unit_scale(x) * float(self.powers.sum()) ** 0.5

@@ -1,14 +1,19 @@
 """The quotient of one large pair of sparse matrices or linear operators."""
 
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import attrs
 import numpy as np
 
 from manifoldkit._support.linalg import hermitian_part, orthonormal_basis
-from manifoldkit._support.operators import Band, asymmetry, banded_copy, multiply
+from manifoldkit._support.operators import (
+    Band,
+    banded_copy,
+    checked_hermitian,
+    least_definite,
+    multiply,
+)
 from manifoldkit._support.soundness import ROUNDING
 from manifoldkit.arrays import Array, Tree, adjoint, epsilon
 from manifoldkit.criteria.quotient.formulas import BoundQuotient
@@ -28,12 +33,10 @@ class SparsePair(NamedTuple):
     @classmethod
     def check(cls, A: Any, B: Any) -> Self:
         """Return the pair, or raise a ValueError that names what is wrong with it."""
-        for name, matrix in (("A", A), ("B", B)):
-            skew = asymmetry(matrix)
-            if not skew <= ROUNDING:
-                cause = "NOT_HERMITIAN" if math.isfinite(skew) else "NOT_FINITE"
-                raise ValueError(Status[f"{name}_{cause}"].message)
-        A, B = banded_copy(A), banded_copy(B)
+        A, B = (
+            checked_hermitian(banded_copy(matrix), name)[0]
+            for name, matrix in (("A", A), ("B", B))
+        )
         probe = gaussian(0, (A.shape[0], 1), False)
         norms = [float(abs(m @ probe).max()) for m in (A, B)]
         band = Band.of(A, B)
@@ -119,7 +122,7 @@ class SparseQuotient(BoundQuotient):
         """
         band, (top, b_norm) = self._band, self.pair.norms
         a, b = band.matrices
-        bottom = 1 / _threshold(lambda s: band.cholesky(a, -1 / s), 1 / top, 4)
+        bottom = 1 / least_definite(lambda s: band.cholesky(a, -1 / s), 1 / top, 4)
         count = 1 if self.beta == 1 else min(6, 1 + int(math.log(top / bottom, 4)))
         blocks = []
         for t in np.geomspace(bottom, max(top, bottom), 2 * count + 1)[1::2]:
@@ -128,7 +131,7 @@ class SparseQuotient(BoundQuotient):
             def shifted(s: float, slope: float = slope, level: float = level) -> Any:
                 return band.cholesky(s * slope * a - b, s * level)
 
-            factor = shifted(_threshold(shifted, b_norm or 1.0, 30))
+            factor = shifted(least_definite(shifted, b_norm or 1.0, 30))
             y = block
             for _ in range(5):
                 # This scales by λ/(s − λ), which parts close and far eigenvalues alike.
@@ -160,14 +163,3 @@ class SparseQuotient(BoundQuotient):
     def _band(self) -> Band:
         assert self.pair.band is not None
         return self.pair.band
-
-
-def _threshold(
-    factorise: Callable[[float], Any], guess: float, bisections: int
-) -> float:
-    """Return a number just above the least s > 0 for which `factorise(s)` succeeds."""
-    low, high = guess * 1e-20, guess * 1e20
-    for _ in range(7 + bisections):
-        middle = math.sqrt(low) * math.sqrt(high)
-        low, high = (middle, high) if factorise(middle) is None else (low, middle)
-    return high

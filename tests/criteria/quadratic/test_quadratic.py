@@ -277,7 +277,7 @@ def test_the_laplacian_on_100000_points_converges_in_little_memory():
 def test_bad_matrices_are_named(n, wrap):
     good, manifold = banded(n).toarray(), mk.Grassmann(n, 2)
     for matrix, metric, message in (
-        (good * np.nan, None, "matrix must be finite"),
+        (good * np.nan, None, "matrix is not finite"),
         (good, np.triu(good), "metric is not Hermitian"),
         (np.triu(good), None, "matrix is not Hermitian"),
         (good, -good, "metric is not positive definite"),
