@@ -6,7 +6,7 @@ import numpy as np
 import pymanopt
 from pymanopt import optimizers
 
-from benchmarks.harness import best_time
+from benchmarks.harness import Row, best_time
 from manifoldkit import GradientTolerance
 
 CG, STEEPEST = optimizers.ConjugateGradient, optimizers.SteepestDescent
@@ -92,3 +92,21 @@ def fastest(make, accurate, optimizers=(TRUST, CG)):
 def within(tolerance):
     """Return our solver's options for Pymanopt's kind of tolerance."""
     return {"stopping": GradientTolerance(absolute=tolerance)}
+
+
+def against_pymanopt(
+    job, seconds, value, run, optimizers, scale=1, slack=1e-9, note=""
+):
+    """Return the row with the fastest optimiser whose mean value is as low as ours."""
+    timings = []
+    for optimizer in optimizers:
+        time, results = best_time(lambda: run(optimizer), 0.3, 30)  # noqa: B023
+        excess = np.mean([result.cost for result in results]) / value - 1
+        timings.append((excess > slack, time * scale, optimizer.__name__, excess))
+    _, time, name, excess = min(timings)
+    notes = [f"its value is off ours by {excess:+.0e}", note]
+    if scale > 1:
+        notes.append(f"peer timed on 1/{scale}")
+    return Row(
+        job, seconds, f"Pymanopt {name}", time, 2, "; ".join(filter(None, notes))
+    )
