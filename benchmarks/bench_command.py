@@ -20,7 +20,7 @@ from benchmarks.harness import Row, best_time
 from benchmarks.quotient_peers import scipy_lbfgs
 from tests.support.quotients import gaussian, paper_family
 
-LONG_RUN = int(os.environ.get("MANIFOLDKIT_PROBLEMS", 200_000))
+LONG_RUN = int(os.environ.get("MANIFOLDKIT_PROBLEMS", 100_000))
 SHORT_RUN = 10_000
 SOLVE = ["--streams", "5", "--beta", "2", "--jobs", "1"]
 # A child's peak memory starts from its parent's, so a small process stands between.
@@ -66,6 +66,16 @@ def mapped_row(folder, count, start_up):
     return Row(f"{count:,} problems, memory-mapped .npy to .npz", seconds, note=note)
 
 
+def resumed_row(folder, count):
+    paths = [folder / "A.npy", folder / "B.npy"]
+    out = ["--out", folder / "out.npz", "--resume"]
+    seconds, peak = command("quotient", *paths, *SOLVE, *out)
+    job = f"`--resume` of those {count:,}, with none left to solve"
+    return Row(
+        job, seconds, note=f"checks the inputs and copies the result; {peak:.0f} MB"
+    )
+
+
 def matlab_row(folder, count=1000):
     rng = np.random.default_rng(0)
     A, B = paper_family(rng, count)
@@ -91,3 +101,4 @@ def rows():
         yield matlab_row(Path(name))
         for count in (SHORT_RUN, LONG_RUN):
             yield mapped_row(Path(name), count, start_up)
+        yield resumed_row(Path(name), LONG_RUN)

@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from manifoldkit.cli.settings import Exit, Outputs, Resources
+from manifoldkit.cli.terminal import warn
 
 app = typer.Typer(
     add_completion=False,
@@ -18,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 if every problem converged, 1 if any did not, 2 for bad "
-    "input, 130 after Ctrl-C.",
+    "input, 130 if interrupted.",
 )
 
 
@@ -35,6 +36,9 @@ Json = Annotated[
 ]
 Plot = Annotated[
     Path | None, Option(metavar="FILE", help="Draw the results to .png, .svg or .pdf.")
+]
+Resume = Annotated[
+    bool, Option("--resume", help="Solve only the problems that --out still lacks.")
 ]
 Jobs = Annotated[
     int | None,
@@ -64,7 +68,7 @@ def manifoldkit(
         bool, Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Riemannian optimisation on matrices from NumPy, MATLAB, Matrix Market or CSV."""
+    """Riemannian optimisation on matrices from NumPy, MATLAB, Octave, Excel or CSV."""
 
 
 @app.command(short_help="Maximise det(x'Bx)^beta / det(x'Ax).")
@@ -92,6 +96,7 @@ def quotient(
         BatchAxis | None, Option(help="Only needed where the data cannot settle it.")
     ] = None,
     out: Out = None,
+    resume: Resume = False,
     json: Json = False,
     plot: Plot = None,
     jobs: Jobs = None,
@@ -101,7 +106,7 @@ def quotient(
 ) -> None:
     """Maximise F = det(x'Bx)^beta / det(x'Ax) over n-by-P matrices with tr(x'x) = alpha.
 
-    A and B are matrices, or batches of them, in .npz, .npy, .mat, .mtx, CSV or text.
+    A and B are matrices, or batches of them, in .npz, .npy, .mat, .h5, .mtx, .xlsx or text.
     With no file, run the experiment of Fiori's 2011 paper: its method beside ours.
     """
     from manifoldkit.cli.quotient_command import run_quotient
@@ -109,7 +114,7 @@ def quotient(
     raise typer.Exit(
         run_quotient(
             files or [],
-            Outputs(out, json, plot),
+            Outputs(out, json, plot, resume),
             Resources(jobs, device, scheduler),
             streams=streams,
             beta=beta,
@@ -153,6 +158,7 @@ def precode(
         ),
     ] = None,
     out: Out = None,
+    resume: Resume = False,
     json: Json = False,
     plot: Plot = None,
     jobs: Jobs = None,
@@ -169,7 +175,7 @@ def precode(
     raise typer.Exit(
         run_precode(
             files,
-            Outputs(out, json, plot),
+            Outputs(out, json, plot, resume),
             Resources(jobs, device, scheduler),
             streams=streams,
             snr=snr,
@@ -182,10 +188,10 @@ def precode(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run the command, and exit with its status. Bad input gets one line."""
+    """JobResult the command, and exit with its status. Bad input gets one line."""
     try:
         app(arguments, prog_name="manifoldkit")
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         cause = "out of memory" if isinstance(error, MemoryError) else str(error)
-        print("manifoldkit:", *cause.split(), file=sys.stderr)
+        warn(" ".join([*cause.splitlines(), *getattr(error, "__notes__", [])]))
         sys.exit(Exit.BAD_INPUT)

@@ -48,10 +48,10 @@ def block_scale(resources: Resources) -> float:
 def solve_blocks(
     solve: Callable[..., Any],
     names: tuple[str, ...],
-    blocks: Iterable[tuple],
+    blocks: Iterable[tuple[Any, ...]],
     resources: Resources,
 ) -> Generator[Block, None, None]:
-    """Yield the named fields of each block's result, with one batch axis."""
+    """Yield the named fields of each block's result, as NumPy arrays."""
     jobs, device, scheduler = resources
     if scheduler is None:
         task = partial(_solve_block, solve, names, jobs, device)
@@ -65,15 +65,6 @@ def solve_blocks(
         yield from stream_blocks(scheduler, task, blocks)
 
 
-def fields_of(result: Any, names: tuple[str, ...]) -> Block:
-    """Return fields of a result as NumPy arrays with one batch axis."""
-    status = np.asarray(result.status, dtype=np.int8)
-    arrays = {
-        k: status if k == "status" else to_numpy(getattr(result, k)) for k in names
-    }
-    return arrays if status.ndim else {k: array[None] for k, array in arrays.items()}
-
-
 def _solve_block(
     solve: Callable[..., Any],
     names: tuple[str, ...],
@@ -83,7 +74,13 @@ def _solve_block(
 ) -> Block:
     if device is not None:
         arrays = tuple(_to_device(array, device) for array in arrays)
-    return fields_of(solve(*arrays, n_jobs=jobs), names)
+    fields = solve(*arrays, n_jobs=jobs)
+    return {
+        name: np.asarray(fields[name], np.int8)
+        if name == "status"
+        else to_numpy(fields[name])
+        for name in names
+    }
 
 
 def _to_device(array: Any, device: str) -> Any:

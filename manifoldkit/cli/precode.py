@@ -6,13 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 
 from manifoldkit._support.validators import check_number
 from manifoldkit.cli import plots
 from manifoldkit.cli.backends import check_resources
-from manifoldkit.cli.blocks import Job, run_job
+from manifoldkit.cli.blocks import run_job
 from manifoldkit.cli.files.channels import read_channels
+from manifoldkit.cli.job import Data, Job
 from manifoldkit.cli.settings import Exit, Outputs, Resources
 from manifoldkit.cli.summary import Lines, check_outputs, counted, report
 from manifoldkit.precoding import design_precoders
@@ -41,7 +43,9 @@ def run_precode(
     shares = None if weights is None else _parse_list("--weights", weights, float)
     lists = {"--streams": counts if len(counts) > 1 else None, "--weights": shares}
     lengths = {option: len(given) for option, given in lists.items() if given}
-    channels = read_channels(files, name, axes, max(lengths.values(), default=None))
+    channels, sources = read_channels(
+        files, name, axes, max(lengths.values(), default=None)
+    )
     *batch, users, receive, transmit = channels.shape
     sizes = (
         f"{counted(users, 'user')}, {receive} receive x {transmit} transmit antennas"
@@ -61,21 +65,33 @@ def run_precode(
         power=10 ** (snr / 10),
         weights=shares,
     )
+    total = sum(counts) * users // len(counts)
     job = Job(
         solve,
-        (channels,),
-        core_ndim=3,
-        block_numbers=BLOCK_NUMBERS,
+        (Data(channels, 3),),
+        {
+            "--streams": counts,
+            "--snr": snr,
+            "--weights": shares,
+            "--normalize": normalize,
+        },
+        BLOCK_NUMBERS,
+        shapes={
+            "rates": (users,),
+            "status": (),
+            "converged": (),
+            "precoders": (transmit, total),
+            "receive_filters": (receive, total),
+        },
         reported=("rates", "status", "converged"),
-        saved=("precoders", "receive_filters"),
     )
-    run = run_job(job, resources, outputs.out)
+    run = run_job(job, resources, outputs)
 
     rates = run.fields["rates"]
     title = f"{counted(math.prod(batch), 'problem')}, {sizes}, SNR {snr:g} dB"
     lines = _rate_lines(rates, counts * (users // len(counts)), shares)
     lines += [("Channel power", f"{gain:.4g}, scaled to 1")] * normalize
-    return report(run, outputs, title, lines, partial(plots.draw_rates, rates))
+    return report(run, outputs, sources, title, lines, partial(plots.draw_rates, rates))
 
 
 def _parse_list(option: str, text: str, kind: Callable[[str], Any]) -> list[Any]:
@@ -104,7 +120,9 @@ def _mean_power(channels: np.ndarray) -> float:
 
 def _solve(sizes: str, scale: float, channels: Any, **options: Any) -> Any:
     try:
-        return design_precoders(scale * channels, **options)
+        return attrs.asdict(
+            design_precoders(scale * channels, **options), recurse=False
+        )
     except ValueError as error:
         raise ValueError(f"{error} (the channels were read as {sizes})") from None
 

@@ -6,10 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from manifoldkit.cli import experiment, plots
 from manifoldkit.cli.backends import check_resources
-from manifoldkit.cli.blocks import Job, run_job
+from manifoldkit.cli.blocks import run_job
 from manifoldkit.cli.files.matrices import read_matrices
+from manifoldkit.cli.files.reading import Source
+from manifoldkit.cli.job import Data, Job
 from manifoldkit.cli.settings import Exit, Outputs, Resources
 from manifoldkit.cli.summary import check_outputs, counted, report, spread_of
 from manifoldkit.criteria.quotient.maximize import maximize_quotient
@@ -33,12 +37,13 @@ def run_quotient(
     """Solve the problems in `files`, or else the paper's, and report on them."""
     check_outputs(outputs, files)
     check_resources(resources)
+    sources: list[Source] = []
     if not files:
         streams = experiment.STREAMS if streams is None else streams
         beta = experiment.BETA if beta is None else beta
         A, B = experiment.paper_problem(seed, rank_at_least=streams)
     else:
-        A, B = read_matrices(files, *names, batch_axis)
+        A, B, sources = read_matrices(files, *names, batch_axis)
     if streams is None or beta is None:
         raise ValueError("a file needs --streams P and --beta B")
     if streams > (n := A.shape[-1]):
@@ -48,13 +53,13 @@ def run_quotient(
 
     job = Job(
         partial(_solve, files, p=streams, beta=beta, alpha=alpha, rng=seed),
-        (A, B),
-        core_ndim=2,
-        block_numbers=BLOCK_NUMBERS,
+        (Data(A, 2), Data(B, 2)),
+        {"--streams": streams, "--beta": beta, "--alpha": alpha, "--seed": seed},
+        BLOCK_NUMBERS,
+        shapes=dict.fromkeys((*REPORTED, "gradient_norm"), ()) | {"x": (n, streams)},
         reported=REPORTED + ("x",) * single,
-        saved=("gradient_norm",) + ("x",) * (not single),
     )
-    run = run_job(job, resources, outputs.out)
+    run = run_job(job, resources, outputs)
 
     value, bound = run.fields["value"], run.fields["upper_bound"]
     gaps = experiment.DECIBELS * (bound - value)
@@ -70,7 +75,7 @@ def run_quotient(
         draw = partial(plots.draw_quotients, value, gaps)
     if files:
         title = f"{counted(math.prod(job.batch), 'problem')}, {setting}"
-        return report(run, outputs, title, lines, draw)
+        return report(run, outputs, sources, title, lines, draw)
 
     start, courses = experiment.compare(A, B, streams, beta, alpha, seed)
     best, limit = (experiment.DECIBELS * float(v - start) for v in (value, bound))
@@ -79,13 +84,13 @@ def run_quotient(
     named = {experiment.LABELS[key]: course for key, course in courses.items()}
     draw = partial(plots.draw_experiment, named, best, limit)
     return report(
-        run, outputs, f"{title}\n{experiment.table(named, best)}", lines, draw
+        run, outputs, sources, f"{title}\n{experiment.table(named, best)}", lines, draw
     )
 
 
-def _solve(files: Sequence[Path], A: Any, B: Any, **options: Any) -> Any:
+def _solve(files: Sequence[Path], A: Any, B: Any, **options: Any) -> dict[str, Any]:
     try:
-        return maximize_quotient(A, B, **options)
+        return attrs.asdict(maximize_quotient(A, B, **options), recurse=False)
     except ValueError as error:
         source = " and ".join(map(str, files)) or "the paper's experiment"
         raise ValueError(f"{source}: {error}") from None

@@ -18,6 +18,7 @@ class Outputs(NamedTuple):
     out: Path | None
     json: bool
     plot: Path | None
+    resume: bool
 
 
 class Resources(NamedTuple):

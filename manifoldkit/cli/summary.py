@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from manifoldkit._support.imports import require
 from manifoldkit.cli.blocks import JobResult
+from manifoldkit.cli.files.reading import Source
 from manifoldkit.cli.files.writing import (
     RESULT_SUFFIXES,
     STATUS_NAMES,
@@ -17,6 +19,7 @@ from manifoldkit.cli.files.writing import (
     replacing,
 )
 from manifoldkit.cli.settings import Exit, Outputs
+from manifoldkit.cli.terminal import show, warn
 from manifoldkit.result import Status
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
@@ -25,6 +28,8 @@ Lines = list[tuple[str, str]]
 
 def check_outputs(outputs: Outputs, inputs: Sequence[Path]) -> None:
     """Raise now if a result could not be written later."""
+    if outputs.resume and outputs.out is None:
+        raise ValueError("--resume needs the --out of the run that it goes on with")
     if outputs.out is not None:
         check_output(outputs.out, RESULT_SUFFIXES, inputs)
     if outputs.plot is not None:
@@ -35,20 +40,35 @@ def check_outputs(outputs: Outputs, inputs: Sequence[Path]) -> None:
 def report(
     run: JobResult,
     outputs: Outputs,
+    sources: Sequence[Source],
     title: str,
     lines: Lines,
     draw: Callable[[Any], None],
 ) -> Exit:
     """Print the summary or the JSON, draw the plot, and return the exit status."""
     status = run.fields["status"]
+    done = np.count_nonzero(status != Status.NOT_RUN)
+    if done < status.size:
+        kept = f"; they are in {run.saved_to}, and --resume goes on" * bool(
+            run.saved_to
+        )
+        warn(f"interrupted after {done:,} of {status.size:,} problems{kept}")
     if outputs.json:
         fields = {name: _listed(name, array) for name, array in run.fields.items()}
-        print(json.dumps(fields | {"seconds": run.seconds}, allow_nan=False))
+        fields |= {"seconds": run.seconds, "read": [s._asdict() for s in sources]}
+        text = [json.dumps(fields, allow_nan=False)]
     else:
-        lines = [*lines, *_status_lines(status), ("Time", _duration(run))]
-        lines += [("Saved", str(outputs.out))] * (outputs.out is not None)
-        print(title, *(f"  {name:<18}{text}" for name, text in lines), sep="\n")
-    if outputs.plot is not None:
+        lines = [*_source_lines(sources), *lines, *_status_lines(status)]
+        if done > run.solved:
+            lines.append(("Resumed", f"{done - run.solved:,} solved before"))
+        lines.append(("Time", _duration(run)))
+        lines += [("Saved", str(run.saved_to))] * bool(run.saved_to)
+        text = [*title.splitlines(), *(f"  {name:<18}{line}" for name, line in lines)]
+    # After a hang-up there is no terminal to print on.
+    with suppress(OSError) if done < status.size else nullcontext():
+        show(text, sys.stdout)
+    # The picture of a partial result must not replace that of a whole one.
+    if outputs.plot is not None and (done == status.size or not outputs.plot.exists()):
         figure = require("matplotlib.figure", "plot").Figure(
             (9, 3.6), layout="constrained"
         )
@@ -56,11 +76,7 @@ def report(
         draw(figure)
         with replacing(outputs.plot) as stream:
             figure.savefig(stream, format=outputs.plot.suffix[1:].lower())
-    if run.interrupted:
-        done = np.count_nonzero(status != Status.NOT_RUN)
-        print(
-            f"Interrupted after {done:,} of {status.size:,} problems", file=sys.stderr
-        )
+    if done < status.size:
         return Exit.INTERRUPTED
     return Exit.CONVERGED if np.all(status == Status.CONVERGED) else Exit.FAILED
 
@@ -84,6 +100,16 @@ def _listed(name: str, array: np.ndarray) -> Any:
     return np.where(np.isfinite(array), array.astype(object), np.array(None)).tolist()
 
 
+def _source_lines(sources: Sequence[Source]) -> Lines:
+    return [
+        (
+            "" if k else "Read",
+            f"{variable or 'the array'} ({shape}) from {file}, as {reading}",
+        )
+        for k, (file, variable, shape, reading) in enumerate(sources)
+    ]
+
+
 def _status_lines(status: np.ndarray) -> Lines:
     if status.ndim == 0:
         return [("Status", str(Status(int(status))))]
@@ -103,5 +129,6 @@ def _duration(run: JobResult) -> str:
     text = (
         f"{run.seconds:,.2f} s" if run.seconds >= 1 else f"{run.seconds * 1e3:.1f} ms"
     )
-    done = np.count_nonzero(run.fields["status"] != Status.NOT_RUN)
-    return text + f", {done / run.seconds:,.0f} problems a second" * bool(done > 1)
+    if run.solved < 2:
+        return text
+    return f"{text}, {run.solved / run.seconds:,.0f} problems a second"

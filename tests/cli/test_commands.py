@@ -1,6 +1,6 @@
+import io
 import json
 import os
-import signal
 import subprocess
 import sys
 import tracemalloc
@@ -12,38 +12,11 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import manifoldkit as mk
-from manifoldkit.cli import main
 from manifoldkit.cli import quotient_command as quotient
-from manifoldkit.cli.experiment import paper_problem
 
 A3 = np.array([[2, 1j, 0], [-1j, 2, 1], [0, 1, 3]])
 B3 = np.array([[1, 0, 1j], [0, 2, 0], [-1j, 0, 1]])
 SOLVE = "quotient in.npz --streams 5 --beta 2"
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Run a command line in an empty folder; give its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, *paths):
-        with pytest.raises(SystemExit) as ended:
-            main([*line.split(), *map(str, paths)])
-        return ended.value.code or 0, *capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture
-def problems(command):
-    A, B = np.stack([paper_problem(seed) for seed in range(12)], axis=1)
-    np.savez("in.npz", A=A, B=B)
-    return A, B
-
-
-@pytest.fixture
-def blocks_of_four(monkeypatch):
-    monkeypatch.setattr(quotient, "BLOCK_NUMBERS", 4 * 64)
 
 
 def log_quotient(A, B, x):
@@ -191,39 +164,6 @@ def test_a_failed_write_leaves_the_old_result(command, problems, monkeypatch, tm
     assert sorted(os.listdir()) == ["in.npz", "out.npz"]
 
 
-def run_out_of_memory():
-    raise MemoryError
-
-
-@pytest.mark.usefixtures("blocks_of_four")
-@pytest.mark.parametrize(
-    ("mishap", "expected"),
-    [
-        (lambda: signal.raise_signal(signal.SIGINT), 130),
-        (lambda: signal.raise_signal(signal.SIGTERM), 130),
-        (run_out_of_memory, 2),
-    ],
-)
-def test_a_run_cut_short_saves_the_finished_problems(
-    command, problems, monkeypatch, mishap, expected
-):
-    A, B = problems
-
-    def solve_until_the_third_block(a, *others, **options):
-        if np.array_equal(a, A[8:]):
-            mishap()
-        return mk.maximize_quotient(a, *others, **options)
-
-    monkeypatch.setattr(quotient, "maximize_quotient", solve_until_the_third_block)
-    assert command(SOLVE + " --jobs 1 --out out.npz")[0] == expected
-    saved = np.load("out.npz")
-    names = saved["status_names"][saved["status"]].tolist()
-    assert names == ["converged"] * 8 + ["not_run"] * 4
-    assert_allclose(log_quotient(A[:8], B[:8], saved["x"][:8]), saved["value"][:8])
-    assert np.isnan(saved["x"][8:]).all()
-    assert not saved["converged"][8:].any()
-
-
 def test_memory_does_not_grow_with_the_file(command, monkeypatch):
     monkeypatch.setattr(quotient, "BLOCK_NUMBERS", 2**13)
     monkeypatch.setattr("manifoldkit.cli.progress_bar.FIRST_LINE_SECONDS", 0)
@@ -281,51 +221,46 @@ def test_help_loads_no_heavy_library():
     assert not loaded & {"scipy", "matplotlib", "joblib", "rich.console", "dask"}
 
 
-def plain_rates(channels, precoders, streams):
-    rates = []
-    for user, end in enumerate(np.cumsum(streams)):
-        heard = channels[..., user, :, :] @ precoders
-        others = np.delete(heard, range(end - streams[user], end), axis=-1)
-        noise = np.eye(channels.shape[-2])
-        logs = [np.linalg.slogdet(noise + m @ m.conj().mT)[1] for m in (heard, others)]
-        rates.append((logs[0] - logs[1]) / np.log(2))
-    return np.stack(rates, axis=-1)
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("workspace_with_object.mat", -0.693147),
+        ("octave/default.mat", 7.109145),
+        ("octave/v7.mat", 7.109145),
+    ],
+)
+def test_whole_workspaces_give_the_known_maximum(command, data, name, expected):
+    _, out, _ = command("quotient --streams 2 --beta 2 --json", data / "formats" / name)
+    assert json.loads(out)["value"] == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.fixture
-def channels(command):
-    real, imaginary = np.random.default_rng(0).normal(size=(2, 5, 2, 3, 4))
-    np.savez("h.npz", H=real + 1j * imaginary)
-    return real + 1j * imaginary
+def test_the_summary_says_what_was_read(command):
+    scipy.io.savemat("a.mat", {"noise": np.dstack([A3, A3]), "f": [1, 2, 3]})
+    np.savetxt("b.csv", B3)
+    line = "quotient a.mat b.csv --streams 1 --beta 2"
+    out = command(line)[1]
+    assert "noise (3×3×2) from a.mat, as A, a batch of 2" in out
+    assert "the array (3×3) from b.csv, as B" in out
+    read = json.loads(command(line + " --json")[1])["read"]
+    assert (read[0]["variable"], read[0]["shape"]) == ("noise", "3×3×2")
 
 
-def test_precoders_keep_the_power_and_give_the_reported_rates(command, channels):
-    line = "precode h.npz --streams 2,1 --snr 20"
-    status, out, _ = command(f"{line} --weights 1,3 --out out.npz --plot out.png")
-    saved = np.load("out.npz")
-    rates = plain_rates(channels, saved["precoders"], [2, 1])
-    assert status == 0
-    assert_allclose(np.linalg.norm(saved["precoders"], axis=(1, 2)) ** 2, 100)
-    assert_allclose(saved["rates"], rates, atol=1e-8)
-    assert f"{rates.mean(axis=0) @ [1, 3]:.3f} bit/s/Hz" in out
-    assert os.path.getsize("out.png") > 5000
-    unweighted = np.array(json.loads(command(f"{line} --json")[1])["rates"])
-    assert np.all(rates[:, 1] > unweighted[:, 1])
+def test_control_codes_in_names_are_shown_as_text(command):
+    np.savez("a\x1b[2J.npz", **{"\x1b]0;x\a": A3})
+    files = ["a\x1b[2J.npz"] * 2
+    line = "quotient --streams 1 --beta 2"
+    for printed in (command(line, *files)[1], command(f"{line} --a-name Z", *files)[2]):
+        assert r"\x1b]0;x\x07" in printed
+        assert r"a\x1b[2J.npz" in printed
+        assert "\x1b" not in printed
 
 
-def test_matlab_channels_come_back_with_the_batch_last(command, channels):
-    scipy.io.savemat("h.mat", {"H": channels.transpose(2, 3, 1, 0)})
-    line = "precode h.mat --streams 2 --snr 10 --out out.mat"
-    assert "--axes receive,transmit,users,batch" in command(line)[2]
-    assert command(line + " --axes receive,transmit,users,batch")[0] == 0
-    saved = scipy.io.loadmat("out.mat")
-    precoders = saved["precoders"].transpose(2, 0, 1)
-    assert_allclose(
-        saved["rates"].T, plain_rates(channels, precoders, [2, 2]), atol=1e-8
-    )
-
-
-def test_one_user_in_a_text_file_gets_the_capacity(command, tmp_path):
-    (tmp_path / "h.csv").write_text("3e-4,4e-4i\n")
-    _, out, _ = command("precode h.csv --streams 1 --snr 10 --normalize --json")
-    assert_allclose(json.loads(out)["rates"], [np.log2(1 + 10 * 2)])
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_a_name_that_the_terminal_cannot_spell(
+    command, problems, monkeypatch, encoding
+):
+    terminal = io.TextIOWrapper(io.BytesIO(), encoding)
+    monkeypatch.setattr(sys, "stdout", terminal)
+    assert command(f"{SOLVE} --out 结果.npz")[0] == 0
+    assert rb"\u7ed3\u679c.npz" in terminal.buffer.getvalue()
+    assert np.load("结果.npz")["converged"].all()

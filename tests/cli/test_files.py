@@ -1,20 +1,32 @@
+import gzip
 import io
+import pickle
 import subprocess
 import sys
+import uuid
 import zipfile
 
 import numpy as np
+import openpyxl
 import pytest
 import scipy.io
 import scipy.sparse
 from numpy.lib import format as npy
 from numpy.testing import assert_allclose, assert_array_equal
 
-from manifoldkit.cli.files.channels import read_channels
-from manifoldkit.cli.files.matrices import read_matrices
+from manifoldkit.cli.files import channels as channel_files
+from manifoldkit.cli.files import matrices
 from manifoldkit.cli.files.reading import DataFile
 
 h5py = pytest.importorskip("h5py")
+
+
+def read_matrices(*arguments, **options):
+    return matrices.read_matrices(*arguments, **options)[:2]
+
+
+def read_channels(*arguments, **options):
+    return channel_files.read_channels(*arguments, **options)[0]
 
 
 def hermitian(*batch, n=3, seed=0):
@@ -44,7 +56,10 @@ def put_v73(group, name, value):
         node["ir"], node["jc"] = value.indices.astype("u8"), value.indptr.astype("u8")
     elif value.dtype == object:
         store, kind = group.file.require_group("#refs#"), "cell"
-        references = [[put_v73(store, str(len(store)), cell).ref] for cell in value]
+        references = [
+            [put_v73(store, uuid.uuid4().hex, cell).ref for cell in column]
+            for column in np.atleast_2d(value).T
+        ]
         node = group.create_dataset(name, data=references, dtype=h5py.ref_dtype)
     else:
         pairs = np.rec.fromarrays([value.T.real, value.T.imag], names="real,imag")
@@ -61,7 +76,34 @@ def save_v73(path, variables):
         stream.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
 
 
-@pytest.fixture(params=[scipy.io.savemat, save_v73], ids=["v7", "v7.3"])
+def octave_text(name, value):
+    """Write a value as Octave's plain `save` does."""
+    if isinstance(value, dict):
+        kind, head = "scalar struct", f"# ndims: 2\n 1 1\n# length: {len(value)}\n"
+        body = "".join(octave_text(*field) for field in value.items())
+    elif scipy.sparse.issparse(value):
+        value = value.tocoo()
+        kind = "sparse complex matrix"
+        head = "# nnz: {}\n# rows: {}\n# columns: {}\n".format(value.nnz, *value.shape)
+        entries = zip(value.row + 1, value.col + 1, value.data, strict=True)
+        body = "".join(f"{i} {j} ({z.real},{z.imag})\n" for i, j, z in entries)
+    else:
+        value = np.atleast_2d(value)
+        head = f"# ndims: {value.ndim}\n {' '.join(map(str, value.shape))}\n"
+        if value.dtype == object:
+            kind = "cell"
+            body = "".join(octave_text("<cell-element>", c) for c in value.T.flat)
+        else:
+            kind = "complex matrix"
+            body = "".join(f" ({z.real},{z.imag})\n" for z in value.T.flat)
+    return f"# name: {name}\n# type: {kind}\n{head}{body}\n\n"
+
+
+def save_octave(path, variables):
+    path.write_text("".join(octave_text(*item) for item in variables.items()))
+
+
+@pytest.fixture(params=[scipy.io.savemat, save_v73, save_octave])
 def mat(request, tmp_path):
     def save(**variables):
         request.param(tmp_path / "m.mat", variables)
@@ -202,6 +244,20 @@ def test_matrix_market_is_never_read_in_part(tmp_path, body, cause):
         load(tmp_path / "m.mtx")
 
 
+def save_hdf5(path, **arrays):
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+
+
+def save_workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(list(row))
+    book.save(path)
+
+
 SAVERS = {
     "m.npy": np.save,
     "m.npz": lambda path, A: np.savez(path, A=A),
@@ -211,6 +267,12 @@ SAVERS = {
     "v7.mat": lambda path, A: scipy.io.savemat(path, {"A": A}, do_compression=True),
     "v73.mat": lambda path, A: save_v73(path, {"A": A}),
     "m.mtx": scipy.io.mmwrite,
+    "octave.mat": lambda path, A: save_octave(path, {"A": A}),
+    "m.h5": lambda path, A: save_hdf5(path, A=A),
+    "m.xlsx": lambda path, A: save_workbook(path, A=[map(str, row) for row in A]),
+    "m.csv.gz": np.savetxt,
+    "m.txt.bz2": np.savetxt,
+    "m.txt.xz": np.savetxt,
 }
 
 
@@ -313,3 +375,194 @@ def test_a_mat_file_that_lost_its_second_matrix_is_called_cut_off(tmp_path):
     path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(ValueError, match="cut off"):
         read_matrices([path])
+
+
+def test_the_axes_of_cells_take_roles_too(mat):
+    channels = np.random.default_rng(0).normal(size=(5, 2, 3, 4)) + 1j
+    channels[:, 1, 2] = 0  # the second user has an antenna less
+    ragged = [channels[t, u, : 3 - u] for u in range(2) for t in range(5)]
+    paths = mat(H=cells(*ragged).reshape(2, 5))
+    with pytest.raises(ValueError, match=r"2×5 cells of 3×4.*--axes users,batch,rec"):
+        read_channels(paths)
+    assert_array_equal(read_channels(paths, users=2), channels)
+    axes = "users,batch,receive,transmit"
+    assert_array_equal(read_channels(paths, axes=axes), channels)
+    nested = mat(H=cells(*(cells(*trial) for trial in channels)))
+    axes = "batch,users,receive,transmit"
+    assert_array_equal(read_channels(nested, axes=axes), channels)
+    structs = mat(log=cells(*({"csi": c, "rssi": np.ones((1, 1))} for c in channels)))
+    assert_array_equal(read_channels(structs, "csi", axes), channels)
+    with pytest.raises(ValueError, match="5 cells of 2×3×4: --axes names 2"):
+        read_channels(structs, "csi", "receive,transmit")
+
+
+def test_a_table_of_cells_is_a_batch_of_matrices(mat):
+    A = hermitian(2, 3)
+    paths = mat(A=cells(*A.reshape(6, 3, 3)).reshape(2, 3), B=hermitian())
+    assert_array_equal(read_matrices(paths)[0], A)
+
+
+def test_measured_packets_in_cells_and_in_structs(data):
+    path = data / "formats" / "csikit_packets.mat"
+    saved = scipy.io.loadmat(path, simplify_cells=True)
+    packets = {
+        "csi_scaled": saved["csi_scaled"],
+        "csi": [p["csi"] for p in saved["csi"]],
+    }
+    for name, cells in packets.items():
+        read = read_channels([path], name, "batch,transmit,receive,batch")
+        assert read.shape == (26, 30, 1, 3, 2)
+        assert_array_equal(read[:, :, 0], np.stack(cells).transpose(0, 3, 2, 1))
+
+
+def test_a_vector_beside_a_matrix_could_be_the_channel(mat):
+    g = np.arange(4.0)[None]
+    paths = mat(g=g, Q=hermitian(), snr=np.ones((1, 1)))
+    with pytest.raises(ValueError, match=r"g \(1×4\).*--name"):
+        read_channels(paths)
+    assert_array_equal(read_channels(paths, "g"), [g])
+    assert_array_equal(read_channels(mat(g=g, snr=np.ones((1, 1)))), [g])
+
+
+def test_single_antenna_users_need_no_receive_axis(tmp_path):
+    channels = np.arange(24.0).reshape(3, 2, 4)
+    np.save(tmp_path / "h.npy", channels)
+    read = read_channels([tmp_path / "h.npy"], axes="batch,users,transmit")
+    assert_array_equal(read, channels[:, :, None])
+
+
+@pytest.mark.parametrize("text", ["rx1,rx2\n.5,2\n3,4\n", "tx1,.5,2\ntx2,3,4\n"])
+def test_labels_that_turn_the_channel_round_need_axes(tmp_path, text):
+    (path := tmp_path / "h.csv").write_text(text)
+    with pytest.raises(ValueError, match="--axes transmit,receive"):
+        read_channels([path])
+    assert_array_equal(
+        read_channels([path], axes="transmit,receive"), [[[0.5, 3], [2, 4]]]
+    )
+
+
+def test_rows_that_are_labelled_as_users_are_not_one_users_antennas(tmp_path):
+    (path := tmp_path / "h.csv").write_text("user,0,1\n0,.5,2\n1,3,4\n")
+    with pytest.raises(ValueError, match="--axes users,transmit"):
+        read_channels([path])
+    assert_array_equal(
+        read_channels([path], axes="users,transmit"), [[[0.5, 2]], [[3, 4]]]
+    )
+
+
+def test_files_written_by_octave(data):
+    folder = data / "formats" / "octave"
+    twin = scipy.io.loadmat(folder / "Hc.mat")["H"]
+    assert_array_equal(read_channels([folder / "Hc.txt"]), np.stack(twin[0]))
+    listed = np.loadtxt(folder / "H3.txt", skiprows=5)
+    assert_array_equal(load(folder / "H3.txt"), listed.reshape(3, 4, 2).T)
+    assert_array_equal(read_channels([folder / "Heye.txt"]), [np.eye(3)])
+    sparse = read_channels([folder / "Hs.txt"])
+    assert sparse.shape == (1, 2, 4)
+    assert sparse[0, 1, 2] == -1.5449334383010864 - 0.68274164199829102j
+    both = np.loadtxt(folder / "HG.txt")
+    assert_array_equal(read_channels([folder / "HG.txt"]), [both[:2]])
+    assert_array_equal(read_channels([folder / "HG.txt"], "G"), [both[2:]])
+    with pytest.raises(ValueError, match=r"Octave's binary format.*save -v7"):
+        load(folder / "bin.mat")
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (
+            "global matrix|# rows: 2|# columns: 2| 1 Inf| NA 4",
+            [[1, np.inf], [np.nan, 4]],
+        ),
+        ("int8 matrix|# ndims: 2| 2 2| 1| 3| 2| 4", [[1, 2], [3, 4]]),
+        ("float complex scalar|(1,2)", np.complex64([[1 + 2j]])),
+        ("bool|1", [[1]]),
+        ("complex diagonal matrix|# rows: 1|# columns: 2|(1,1)", [[1 + 1j, 0]]),
+        ("permutation matrix|# size: 3|# orient: c|2|3|1", np.eye(3)[:, [1, 2, 0]]),
+        ("double_range|# base, limit, increment|0 0.3 0.1", [[0, 0.1, 0.2, 0.3]]),
+        ("sparse bool matrix|# nnz: 1|# rows: 1|# columns: 2|1 2 1", [[0, 1]]),
+    ],
+)
+def test_octaves_types_among_others_that_hold_no_numbers(tmp_path, lines, expected):
+    text = (
+        "# name: f|# type: function handle|@<anonymous>|@(x) x + k|# length: 1|"
+        "# name: k|# type: scalar|2|||# name: s|# type: string|# elements: 1|"
+        f"# length: 3|1 2|||# name: A|# type: {lines}||"
+    )
+    (path := tmp_path / "m.txt").write_text(text.replace("|", "\r\n"))
+    assert [variable.name for variable in DataFile.open(path).variables] == ["A"]
+    assert_allclose(load(path), expected)
+    assert (load(path).dtype == np.complex64) == ("float" in lines)
+
+
+def test_text_is_known_by_its_contents_not_its_name(tmp_path):
+    market = (BANNER + "2 2 2\n1 1 150\n2 1 3\n").encode()
+    files = {
+        "m.txt": market,
+        "m.mtx.gz": gzip.compress(market),
+        "ascii.mat": b"   1.500e+02   3.000e+00\n   3.000e+00   0.000e+00\n",
+        "zipped.mat": gzip.compress(octave_text("A", [[150, 3], [3, 0]]).encode()),
+    }
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+        assert_array_equal(load(tmp_path / name), [[150, 3], [3, 0]])
+
+
+def test_compressed_text_is_limited_as_it_unpacks(tmp_path, monkeypatch):
+    monkeypatch.setattr("manifoldkit.cli.files.text.MAX_BYTES", 10_000)
+    (tmp_path / "m.csv.gz").write_bytes(gzip.compress(b"1.5,2\n" * 5000))
+    with pytest.raises(ValueError, match="over the limit"):
+        load(tmp_path / "m.csv.gz")
+
+
+def test_plain_hdf5_keeps_its_axes(tmp_path):
+    A, path = hermitian(2), tmp_path / "m.hdf"
+    pairs = np.rec.fromarrays([A.real, A.imag], names="re,im")
+    save_hdf5(path, **{"run/A": A, "run/B": pairs, "note": "text", "packed": A.real})
+    assert_array_equal(read_matrices([path], "/run/A"), [A, A])
+    with h5py.File(path, "a") as file:
+        file["packed"].attrs["scale_factor"] = 0.1
+    with pytest.raises(ValueError, match="scale_factor"):
+        load(path, "packed")
+
+
+def test_the_sheets_of_a_workbook_are_its_variables(tmp_path):
+    path = tmp_path / "m.xlsx"
+    A = [[], [None, "Noise"], [None, 2, "1+i"], [None, "1-i", 3.5]]
+    B = [[None, 0, 1], [0, 1e-9, 0], [1, 0, 2]]
+    save_workbook(path, notes=[["run", 7], [1, 2, "#DIV/0!"]], A=A, B=B)
+    read = read_matrices([path])
+    assert_array_equal(read, [[[2, 1 + 1j], [1 - 1j, 3.5]], np.diag([1e-9, 2])])
+    with pytest.raises(ValueError, match="sheet notes: line"):
+        load(path, "notes")
+
+
+def test_other_formats_are_named_with_a_way_out(tmp_path):
+    (tmp_path / "h.pkl").write_bytes(pickle.dumps(Trap()))
+    for name, member in [
+        ("h.pt", "h/data.pkl"),
+        ("h.ods", "content.xml"),
+        ("h.zip", "h"),
+    ]:
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            archive.writestr(member, "")
+    with h5py.File(tmp_path / "h.h5", "w") as file:
+        file.create_group("H").attrs["OCTAVE_NEW_FORMAT"] = 1
+    causes = {
+        "h.pkl": "pickle.*numpy.save",
+        "h.pt": "PyTorch.*numpy.save",
+        "h.ods": "xlsx",
+        "h.zip": "unpack",
+        "h.h5": "Octave.*-v7",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(ValueError, match=cause):
+            load(tmp_path / name)
+
+
+def test_a_huge_and_nearly_empty_matrix_is_refused_as_it_is_read(tmp_path):
+    (path := tmp_path / "m.mtx").write_text(BANNER + "9000000 9000000 1\n1 1 1\n")
+    with pytest.raises(ValueError, match="not positive definite"):
+        read_matrices([path, path])
+    with pytest.raises(ValueError, match="over the limit"):
+        read_channels([path])

@@ -1,14 +1,23 @@
 """Channels, from one file or one for each user, as (..., users, receive, transmit)."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from manifoldkit.cli.files.reading import DataFile, is_matlab, is_sparse
-from manifoldkit.cli.files.variable import check_problem, format_shape
+from manifoldkit.cli.files.reading import DataFile, Source, is_sparse
+from manifoldkit.cli.files.variable import Variable, check_problem, format_shape
+from manifoldkit.precoding.axes import ROLES, arrange, parse_axes
 
-ROLES = ("batch", "users", "receive", "transmit")
+# 64 users of 16 antennas, served by 8,192. A sparse file can declare more at no cost.
+MAX_CHANNEL_NUMBERS = 2**23
+LABEL_ROLES = {
+    "users": r"(user|ue)s?[\W\d_]*",
+    "receive": r"(rx|receive\w*)[\W\d_]*",
+    "transmit": r"(tx|transmit\w*)[\W\d_]*",
+}
 
 
 def read_channels(
@@ -16,102 +25,131 @@ def read_channels(
     name: str | None = None,
     axes: str | None = None,
     users: int | None = None,
-) -> np.ndarray:
-    """Return the channels of all users.
+) -> tuple[np.ndarray, list[Source]]:
+    """Return the channels of all users, and where they were found.
 
     Args:
         paths: One file with every user's channel, or one file for each user.
-        name: The array's name, if it is not `H`, `channels` or the only matrix.
+        name: The array's name, if it is not `H`, `channels` or the only array.
         axes: The role of each axis of the stored arrays, separated by commas.
         users: The number of users, where other options imply it.
     """
-    arrays = []
+    blocks, labels, sources = [], [], []
     for path in paths:
         file = DataFile.open(path)
         variable = file.choose(name, ["H", "channels"], "--name")
-        loaded = file.load(variable)
-        cells = loaded if isinstance(loaded, list) else [loaded]
-        arrays += [(cell, file.label(variable), is_matlab(path)) for cell in cells]
-    blocks = []
-    for array, label, matlab in arrays:
-        if array.ndim < 2 or 0 in array.shape[-2:]:
-            raise ValueError(
-                f"{label} is {format_shape(array.shape)}, but a channel is a matrix: "
-                "receive antennas × transmit antennas"
-            )
-        if axes is not None:
-            roles = _parse_roles(axes, array.shape, label)
-        elif len(arrays) > 1 or array.ndim == 2:
-            batch = ["batch"] * (array.ndim - 2)
-            roles = [*ROLES[2:], *batch] if matlab else [*batch, *ROLES[2:]]
+        loaded, label = file.load(variable), file.label(variable)
+        if axes is None:
+            roles = _usual_roles(variable, label, len(paths) > 1, users)
         else:
-            roles = _roles_of_all_users(array.shape, label, matlab, users)
-        sizes = zip(array.shape, roles, strict=True)
-        check_problem(label, tuple(n for n, role in sizes if role != "batch"))
-        blocks.append(_arranged(array.toarray() if is_sparse(array) else array, roles))
-    return blocks[0] if len(blocks) == 1 else _joined(blocks, [a[1] for a in arrays])
+            roles = _given_roles(variable, label, axes)
+        cell_roles = roles[: len(roles) - len(variable.shape)]
+        inner = roles[len(cell_roles) :]
+        arrays = [
+            _dense(a, inner, label) for a in (loaded if variable.cells else [loaded])
+        ]
+        if cell_roles:
+            stack = np.stack(_padded(arrays, inner, [label] * len(arrays)))
+            arrays = [stack.reshape(variable.cells + stack.shape[1:])]
+        blocks += [arrange(array, roles) for array in arrays]
+        labels += [label] * len(arrays)
+        shown = ("users",) * bool(variable.cells and not cell_roles) + roles
+        sources.append(file.source(variable, ",".join(shown)))
+    if len(blocks) > 1:
+        roles = ("batch",) * (blocks[0].ndim - 3) + ROLES[1:]
+        blocks = [np.concatenate(_padded(blocks, roles, labels, free="users"), axis=-3)]
+    return blocks[0], sources
 
 
-def _parse_roles(axes: str, shape: tuple[int, ...], label: str) -> list[str]:
-    roles = axes.lower().replace(",", " ").split()
-    counts = [roles.count(role) for role in ROLES]
-    if sum(counts) != len(roles) or counts[1] > 1 or counts[2:] != [1, 1]:
+def _given_roles(variable: Variable, label: str, axes: str) -> tuple[str, ...]:
+    """Return the roles of the cells' axes and then the arrays', or of the arrays' alone."""
+    faults = []
+    for cells in (variable.cells, ())[: 2 if len(variable.cells) == 1 else 1]:
+        try:
+            return parse_axes(axes, cells + variable.shape)
+        except ValueError as error:
+            faults.append(error)
+    raise ValueError(f"{label} is {variable.size_text}: --{faults[0]}")
+
+
+def _usual_roles(
+    variable: Variable, label: str, one_of_several: bool, users: int | None
+) -> tuple[str, ...]:
+    shape, own = variable.shape, ROLES[2:]
+    described = f"{label} is {variable.size_text}"
+    if len(shape) < 2:
         raise ValueError(
-            f"--axes {axes}: name each axis as batch, users, receive or transmit, with "
-            "receive and transmit once each and users at most once"
+            f"{described}, but a channel is a matrix: receive antennas × transmit "
+            "antennas; for one receive antenna give --axes transmit"
         )
-    if len(roles) != len(shape):
-        raise ValueError(
-            f"{label} is {format_shape(shape)}, but --axes names {len(roles)} axes"
-        )
-    return roles
-
-
-def _roles_of_all_users(
-    shape: tuple[int, ...], label: str, matlab: bool, users: int | None
-) -> list[str]:
-    batch = ["batch"] * (len(shape) - 3)
-    numpy_order = [*batch, *ROLES[1:]]
-    if not matlab:
-        return numpy_order
-    # All of these are found in .mat files, and any numbers fit each of them.
-    layouts = [["receive", "transmit", "users", *batch], [*ROLES[1:], *batch]]
-    layouts += [numpy_order] * bool(batch)
+    for axis, text in enumerate(variable.labels):
+        for role, pattern in LABEL_ROLES.items():
+            if role != own[axis] and re.fullmatch(pattern, text, re.IGNORECASE):
+                other = "receive" if role == "transmit" else "transmit"
+                order = f"{other},{role}" if axis else f"{role},{other}"
+                raise ValueError(
+                    f"{described}, and its label {text!r} does not fit receive × "
+                    f"transmit; if the label is right, give --axes {order}"
+                )
+    batch = ["batch"] * (len(shape) - 2)
+    if len(variable.cells) > 1:
+        others = ["batch"] * (len(variable.cells) - 1)
+        layouts = [["users", *others, *own, *batch], [*others, "users", *own, *batch]]
+    elif one_of_several or variable.cells or not batch:
+        return (*own, *batch) if variable.matlab else (*batch, *own)
+    elif not variable.matlab:
+        return (*batch[1:], "users", *own)
+    else:  # all of these are found in .mat files, and any numbers fit each of them
+        layouts = [[*own, "users", *batch[1:]], ["users", *own, *batch[1:]]]
+        layouts += [[*batch[1:], "users", *own]] * (len(batch) > 1)
+    shape = variable.cells + shape
     fitting = [roles for roles in layouts if shape[roles.index("users")] == users]
     if len(fitting) == 1:
-        return fitting[0]
+        return tuple(fitting[0])
     choices = " or ".join(f"--axes {','.join(roles)}" for roles in fitting or layouts)
     raise ValueError(
-        f"{label} is {format_shape(shape)}, and the data cannot tell which axis is "
-        f"which; give {choices}"
+        f"{described}, and the data cannot tell which axis is which; give {choices}"
     )
 
 
-def _arranged(array: np.ndarray, roles: list[str]) -> np.ndarray:
-    if "users" not in roles:
-        array, roles = array[None], ["users", *roles]
-    return array.transpose(
-        sorted(range(len(roles)), key=lambda k: ROLES.index(roles[k]))
+def _dense(array: Any, roles: tuple[str, ...], label: str) -> np.ndarray:
+    if len(roles) > array.ndim > 1:  # MATLAB drops last axes of length 1
+        array = array.reshape(array.shape + (1,) * (len(roles) - array.ndim))
+    if len(roles) != array.ndim:
+        raise ValueError(f"{label} has cells with different numbers of axes")
+    own = tuple(
+        n for n, role in zip(array.shape, roles, strict=True) if role != "batch"
     )
+    if 0 in own:
+        raise ValueError(
+            f"{label} holds an empty channel ({format_shape(array.shape)})"
+        )
+    if is_sparse(array):
+        own = array.shape
+    check_problem(label, own, MAX_CHANNEL_NUMBERS)
+    return array.toarray() if is_sparse(array) else array
 
 
-def _joined(blocks: list[np.ndarray], labels: list[str]) -> np.ndarray:
-    """Join users, giving those with fewer antennas rows of zeros, which carry nothing."""
-    first = blocks[0]
-    for block, label in zip(blocks, labels, strict=True):
-        if (block.shape[:-3], block.shape[-1]) != (first.shape[:-3], first.shape[-1]):
+def _padded(
+    arrays: list[np.ndarray], roles: tuple[str, ...], labels: list[str], free: str = ""
+) -> list[np.ndarray]:
+    """Give channels with fewer receive antennas rows of zeros, which carry nothing."""
+
+    def sizes(array: np.ndarray) -> str:
+        if array.ndim != len(roles):
+            return "another number of batch axes"
+        return " and ".join(
+            f"{n} transmit antennas" if role == "transmit" else f"{n} along {role}"
+            for n, role in zip(array.shape, roles, strict=True)
+            if role not in ("receive", free)
+        )
+
+    for array, label in zip(arrays, labels, strict=True):
+        if sizes(array) != sizes(arrays[0]):
             raise ValueError(
-                f"{label} has {_describe(block)}, but the first user's channel has "
-                f"{_describe(first)}"
+                f"{label} has {sizes(array)}, but the first channel has "
+                f"{sizes(arrays[0])}"
             )
-    receive = max(block.shape[-2] for block in blocks)
-    unpadded = [(0, 0)] * (first.ndim - 2)
-    return np.concatenate(
-        [np.pad(b, [*unpadded, (0, receive - b.shape[-2]), (0, 0)]) for b in blocks],
-        axis=-3,
-    )
-
-
-def _describe(block: np.ndarray) -> str:
-    batch = f" in a batch of {format_shape(block.shape[:-3])}" * (block.ndim > 3)
-    return f"{block.shape[-1]} transmit antennas{batch}"
+    most = np.max([array.shape for array in arrays], axis=0)
+    grows = np.array(roles) == "receive"
+    return [np.pad(a, [(0, n) for n in (most - a.shape) * grows]) for a in arrays]

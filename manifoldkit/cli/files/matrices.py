@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from manifoldkit._support.soundness import normalize_hermitian
-from manifoldkit.cli.files.reading import DataFile, is_sparse
+from manifoldkit.cli.files.reading import DataFile, Source, is_sparse
 from manifoldkit.cli.files.variable import Variable, check_problem, format_shape
 from manifoldkit.result import Status
 
@@ -19,8 +19,8 @@ def read_matrices(
     a_name: str | None = None,
     b_name: str | None = None,
     batch_axis: str | None = None,
-) -> tuple[Any, Any]:
-    """Return A and B, each sparse or of shape (..., n, n).
+) -> tuple[Any, Any, list[Source]]:
+    """Return A and B, each sparse or of shape (..., n, n), and where they were found.
 
     Args:
         paths: One file that holds both, or A's file and then B's.
@@ -40,7 +40,7 @@ def read_matrices(
     elif len(a_file.variables) == 1:
         raise ValueError(
             f"{a_file.path}: holds one array "
-            f"({format_shape(a_file.variables[0].shape)}), and the quotient needs two; "
+            f"({a_file.variables[0].size_text}), and the quotient needs two; "
             "give a file with A and B, or A's file and then B's"
         )
     else:
@@ -55,9 +55,19 @@ def read_matrices(
     if not matching:
         raise ValueError(
             f"{' and '.join(map(str, paths))}: the shapes differ; A is "
-            f"{format_shape(a.shape)} and B is {format_shape(b.shape)}"
+            f"{a.size_text} and B is {b.size_text}"
         )
-    return A, B
+    if is_sparse(A) and A.nnz < A.shape[0]:
+        raise ValueError(
+            f"{a_file.label(a)} has {A.shape[0]:,} rows and fewer entries ({A.nnz:,}), "
+            "so A is not positive definite"
+        )
+    return A, B, [a_file.source(a, _role("A", A)), b_file.source(b, _role("B", B))]
+
+
+def _role(name: str, matrices: Any) -> str:
+    batch = f", a batch of {format_shape(matrices.shape[:-2])}"
+    return name + batch * (matrices.ndim > 2)
 
 
 def _load(file: DataFile, variable: Variable, batch_axis: str | None) -> Any:
@@ -69,7 +79,7 @@ def _load(file: DataFile, variable: Variable, batch_axis: str | None) -> Any:
             raise ValueError(f"{label} must have one matrix in each cell")
         check_problem(label, array[0].shape)
         array = np.stack([c.toarray() if is_sparse(c) else c for c in array])
-        batch_axis = "first"
+        array, batch_axis = array.reshape(variable.cells + array.shape[1:]), "first"
     readings = {"first": array}
     if array.ndim > 2:
         readings["last"] = np.moveaxis(array, (0, 1), (-2, -1))

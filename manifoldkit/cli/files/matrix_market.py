@@ -6,13 +6,10 @@ for 1, and it can crash on a last line that is cut off.
 
 import io
 import re
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import scipy.io
 
-from manifoldkit.cli.files.text import read_text
 from manifoldkit.cli.files.variable import ContentError, Variable, check_size
 
 INTEGER = r"-?\d+"
@@ -21,9 +18,9 @@ VALUES = {"pattern": [], "integer": [INTEGER], "complex": [REAL, REAL]}
 HEADER = re.compile(r"(?:[ \t]*(?:%.*)?\n)*.*\n")
 
 
-def mtx_variables(path: Path) -> Iterator[Variable]:
-    """Yield the file's one matrix: sparse if it is stored by coordinates."""
-    text = read_text(path).lstrip() + "\n"
+def mtx_variable(text: str) -> Variable:
+    """Return the file's one matrix: sparse if it is stored by coordinates."""
+    text = text.lstrip() + "\n"
     header = HEADER.match(text)
     assert header is not None  # the text ends in a line break
     rows, columns, entries, layout, field, symmetry = scipy.io.mminfo(
@@ -50,7 +47,7 @@ def mtx_variables(path: Path) -> Iterator[Variable]:
             )
         return matrix
 
-    yield Variable("", (rows, columns), load)
+    return Variable("", (rows, columns), load)
 
 
 def _check_lines(body: str, cells: list[str], entries: int, first_line: int) -> None:

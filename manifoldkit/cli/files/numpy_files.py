@@ -2,7 +2,6 @@
 
 import math
 import zipfile
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -13,6 +12,7 @@ from numpy.lib import format as npy
 from manifoldkit.cli.files.variable import (
     NUMERIC_KINDS,
     ContentError,
+    Tree,
     Variable,
     check_size,
     format_shape,
@@ -21,10 +21,10 @@ from manifoldkit.cli.files.variable import (
 SPARSE_MEMBERS = {"format", "shape", "data"}
 
 
-def npy_variables(path: Path) -> Iterator[Variable]:
-    """Yield the file's one array, which is memory-mapped and so has no size limit."""
+def npy_variable(path: Path) -> Variable:
+    """Return the file's one array, which is memory-mapped and so has no size limit."""
     with path.open("rb") as stream:
-        shape, dtype = _read_header(stream)
+        shape, dtype = read_header(stream)
         held = path.stat().st_size - stream.tell()
     _check_numeric(dtype)
     if held < math.prod(shape) * dtype.itemsize:
@@ -32,17 +32,19 @@ def npy_variables(path: Path) -> Iterator[Variable]:
             f"is cut off: it declares {format_shape(shape)} numbers and holds "
             f"{held // dtype.itemsize:,}"
         )
-    yield Variable("", shape, partial(np.load, path, mmap_mode="r", allow_pickle=False))
+    return Variable(
+        "", shape, partial(np.load, path, mmap_mode="r", allow_pickle=False)
+    )
 
 
-def npz_variables(path: Path) -> Iterator[Variable]:
-    """Yield the arrays of an archive, or the one matrix of `scipy.sparse.save_npz`."""
+def npz_tree(path: Path) -> Tree:
+    """Return the arrays of an archive, or the one matrix of `scipy.sparse.save_npz`."""
     headers = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
             if member.endswith(".npy"):
                 with archive.open(member) as stream:
-                    headers[member.removesuffix(".npy")] = _read_header(stream)
+                    headers[member.removesuffix(".npy")] = read_header(stream)
 
     def load(name: str) -> Any:
         shape, dtype = headers[name]
@@ -58,14 +60,15 @@ def npz_variables(path: Path) -> Iterator[Variable]:
             check_size(shape)
         shape = tuple(load("shape").tolist())
         check_size(shape, stored=0)
-        yield Variable("", shape, partial(scipy.sparse.load_npz, path))
-        return
-    for name, (shape, dtype) in headers.items():
-        if dtype.kind not in "SU":
-            yield Variable(name, shape, partial(load, name))
+        return Variable("", shape, partial(scipy.sparse.load_npz, path))
+    return {
+        name: Variable(name, shape, partial(load, name))
+        for name, (shape, dtype) in headers.items()
+        if dtype.kind not in "SU"
+    }
 
 
-def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     major, _ = npy.read_magic(stream)
     read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
     shape, _, dtype = read(stream)

@@ -1,21 +1,20 @@
 """Open a file of any format, find an array in it by name, and load it."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from manifoldkit.cli.files.numpy_files import npy_variables, npz_variables
-from manifoldkit.cli.files.text import text_variables
-from manifoldkit.cli.files.variable import ContentError, Variable, format_shape
+from manifoldkit.cli.files.formats import tree_of
+from manifoldkit.cli.files.variable import ContentError, Variable, variables_of
 
 # Where the SuiteSparse collection keeps a file's matrix, among lesser ones.
 SUITESPARSE_NAME = "Problem.A"
-SPREADSHEETS = (".xlsx", ".xls", ".ods")
 
 
 def is_matlab(path: Path) -> bool:
@@ -26,23 +25,34 @@ def is_sparse(array: Any) -> bool:
     return hasattr(array, "nnz")
 
 
+class Source(NamedTuple):
+    """What was read, for the summary: `reading` tells how its axes were taken."""
+
+    file: str
+    variable: str
+    shape: str
+    reading: str
+
+
 @attrs.frozen
 class DataFile:
     """The variables of one input file. Every fault is a ValueError that names it."""
 
     path: Path
     variables: tuple[Variable, ...]
+    square: bool
 
     @classmethod
     def open(cls, path: Path, square: bool = False) -> "DataFile":
         """List a file's variables; `square` says that its matrices should be so."""
-        with _faults_of(path):
+        with read_faults(path):
             if not path.is_dir() and path.stat().st_size == 0:
                 raise ContentError("is empty")
-            return cls(path, tuple(_variables(path, square)))
+            return cls(path, tuple(variables_of(tree_of(path, square))), square)
 
     def find(self, name: str) -> Variable | None:
         """Return the variable, or else the struct field, called `name` in any case."""
+        name = name.strip("/").replace("/", ".")  # as HDF5 writes it
         for fold in (str, str.lower):
             if found := [v for v in self.variables if fold(v.name) == fold(name)]:
                 return self._one_of(found, name)
@@ -68,14 +78,19 @@ class DataFile:
         for name in (*usual, SUITESPARSE_NAME):
             if (found := self.find(name)) is not None:
                 return found
-        matrices = [v for v in self.variables if sum(n > 1 for n in v.shape) > 1]
+        # A vector may be a channel, but it is no square matrix.
+        matrices = [
+            v
+            for v in self.variables
+            if (sum(n > 1 for n in v.shape) if self.square else math.prod(v.shape)) > 1
+        ]
         if len(candidates := matrices or self.variables) == 1:
             return candidates[0]
         return self.require(usual[0], option)
 
     def load(self, variable: Variable) -> Any:
         """Return an array, a CSR matrix or, for MATLAB cells, a list of them."""
-        with _faults_of(self.path):
+        with read_faults(self.path):
             loaded = variable.load()
             if isinstance(loaded, list):
                 return [_checked(array) for array in loaded]
@@ -84,6 +99,9 @@ class DataFile:
     def label(self, variable: Variable) -> str:
         """Name a variable for a message."""
         return f"{self.path}: {variable.name or 'its array'}"
+
+    def source(self, variable: Variable, reading: str = "") -> Source:
+        return Source(str(self.path), variable.name, variable.size_text, reading)
 
     def _one_of(self, found: list[Variable], name: str) -> Variable:
         if len(found) > 1:
@@ -94,29 +112,9 @@ class DataFile:
         return found[0]
 
     def _contents(self) -> str:
-        listed = [f"{v.name} ({format_shape(v.shape)})" for v in self.variables]
+        largest_first = sorted(self.variables, key=lambda v: -math.prod(v.shape))
+        listed = [f"{v.name} ({v.size_text})" for v in largest_first]
         return ", ".join(listed[:12] + ["…"] * (len(listed) > 12)) or "other data"
-
-
-def _variables(path: Path, square: bool) -> Iterator[Variable]:
-    # SciPy's readers take longer to import than a small job takes to solve.
-    match path.suffix.lower():
-        case ".npy":
-            return npy_variables(path)
-        case ".npz":
-            return npz_variables(path)
-        case ".mat":
-            from manifoldkit.cli.files.matlab import mat_variables
-
-            return mat_variables(path)
-        case ".mtx" | ".mm":
-            from manifoldkit.cli.files.matrix_market import mtx_variables
-
-            return mtx_variables(path)
-        case suffix if suffix in SPREADSHEETS:
-            raise ContentError("is a workbook; save the sheet as CSV")
-        case _:
-            return text_variables(path, square)
 
 
 def _checked(array: Any) -> Any:
@@ -131,7 +129,7 @@ def _checked(array: Any) -> Any:
 
 
 @contextmanager
-def _faults_of(path: Path) -> Iterator[None]:
+def read_faults(path: Path) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield

@@ -69,32 +69,38 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 class ResultFile:
     """Results that arrive in blocks and wait on disk, so that memory stays flat.
 
-    Without a path it keeps nothing.
+    Args:
+        path: The output. Its folder holds the waiting blocks, and its name the format.
+        batch: The shape of the whole batch.
+        constants: Fields that are not given for each problem.
     """
 
-    def __init__(self, path: Path | None, batch: tuple[int, ...]) -> None:
+    def __init__(
+        self, path: Path, batch: tuple[int, ...], constants: Mapping[str, np.ndarray]
+    ) -> None:
         self._path, self._batch = path, batch
+        self._constants = {"status_names": np.array(STATUS_NAMES), **constants}
         self._spools: dict[str, IO[bytes]] = {}
         self._empties: dict[str, np.ndarray] = {}
 
-    def write(self, start: int, block: Mapping[str, np.ndarray]) -> None:
-        """Store the fields of the problems from `start` on, along their first axis."""
-        if self._path is None:
-            return
+    def write(self, rows: np.ndarray, block: Mapping[str, np.ndarray]) -> None:
+        """Store the fields of the problems at `rows` of the flattened batch."""
+        order = np.argsort(rows)
+        runs = np.split(order, np.flatnonzero(np.diff(rows[order]) > 1) + 1)
         with _faults_of(self._path):
             if not self._spools:
-                self._open(self._path, block)
+                self._open(block)
             for name, array in block.items():
                 spool, empty = self._spools[name], self._empties[name]
-                spool.seek(start * _problem_bytes(empty))
-                spool.write(array.astype(empty.dtype, copy=False).tobytes())
+                for run in filter(len, runs):
+                    spool.seek(int(rows[run[0]]) * _problem_bytes(empty))
+                    spool.write(array[run].astype(empty.dtype, copy=False).tobytes())
                 spool.flush()
 
-    def save(self) -> None:
-        """Write the file, with the name of each status code beside the fields."""
-        if self._path is not None:
-            with replacing(self._path) as stream:
-                (self._save_mat if is_matlab(self._path) else self._save_npz)(stream)
+    def save(self, path: Path) -> None:
+        """Write all that is stored to `path`, which is the output or lies beside it."""
+        with replacing(path) as stream:
+            (self._save_mat if is_matlab(path) else self._save_npz)(stream)
 
     def close(self) -> None:
         for spool in self._spools.values():
@@ -102,8 +108,8 @@ class ResultFile:
             with suppress(OSError):
                 spool.close()
 
-    def _open(self, path: Path, block: Mapping[str, np.ndarray]) -> None:
-        folder = path.resolve().parent
+    def _open(self, block: Mapping[str, np.ndarray]) -> None:
+        path, folder = self._path, self._path.resolve().parent
         sizes = [math.prod(self._batch) * _problem_bytes(a) for a in block.values()]
         if is_matlab(path) and max(sizes) > MAX_MATLAB_BYTES:
             raise ValueError(
@@ -129,13 +135,16 @@ class ResultFile:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     npy.write_array_header_1_0(member, header)
                     shutil.copyfileobj(spool, member)
-            with archive.open("status_names.npy", "w") as member:
-                npy.write_array(member, np.array(STATUS_NAMES))
+            for name, array in self._constants.items():
+                with archive.open(f"{name}.npy", "w") as member:
+                    npy.write_array(member, array)
 
     def _save_mat(self, stream: IO[bytes]) -> None:
         import scipy.io
 
-        arrays = {"status_names": np.array(STATUS_NAMES, dtype=object)}
+        arrays = self._constants | {
+            "status_names": np.array(STATUS_NAMES, dtype=object)
+        }
         axes = range(len(self._batch))
         for name, spool in self._spools.items():
             empty = self._empties[name]

@@ -1,0 +1,24 @@
+"""Printing. The names of files and variables stay text, on any terminal."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TextIO
+
+
+def show(lines: Iterable[str], stream: TextIO) -> None:
+    """Print lines, with escapes for control codes and for what the stream cannot spell."""
+    encoding = stream.encoding or "utf-8"
+    for line in lines:
+        if not line.isprintable():
+            line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+        if not "×".encode(encoding, "ignore"):
+            line = line.replace("×", "x")
+        print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    stream.flush()
+
+
+def warn(message: str) -> None:
+    """Print one line on standard error, unless the terminal is gone."""
+    with suppress(OSError):
+        show([f"manifoldkit: {message}"], sys.stderr)
