@@ -20,6 +20,8 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 
 _NAMESPACES: dict[type, Any] = {np.ndarray: np, float: np, int: np, bool: np}
 _FLOATING = frozenset(map(np.dtype, "fdFD"))
+_SCALARS = frozenset(np.sctypeDict.values())
+_DOUBLE = np.dtype(float)
 
 
 class Components(tuple):
@@ -96,6 +98,8 @@ def as_floating(x: Any, name: str) -> Array:
     """
     if type(x) is np.ndarray and x.dtype in _FLOATING:
         return x
+    if x is None:
+        raise TypeError(f"{name} must hold numbers, not None")
     if not is_array(x) or isinstance(x, np.ndarray | np.generic):
         x = number_array(x, name)
     xp = namespace(x)
@@ -150,8 +154,8 @@ def copied(tree: Tree) -> Tree:
 
 def filled(model: Array, value: float) -> Array:
     """Return `value` for each problem, shaped and typed like `model`."""
-    if isinstance(model, np.generic):
-        return type(model)(value)
+    if (kind := type(model)) in _SCALARS:
+        return kind(value)
     if type(model) is np.ndarray:
         array = np.empty(model.shape, model.dtype)
         array.fill(value)
@@ -192,13 +196,11 @@ def matvec(matrix: Array, v: Array) -> Array:
 
 def real_inner(u: Array, v: Array, ndim: int = 2) -> Array:
     """Return Re tr(uᴴv), summed over the last `ndim` axes."""
-    if u.ndim == ndim == v.ndim and type(u) is np.ndarray:
-        if ndim == 1 and u.dtype.kind == "f":
-            return u.dot(v).real
+    if type(u) is np.ndarray and u.ndim == ndim == v.ndim:
+        if ndim == 1:
+            return u.dot(v).real if u.dtype is _DOUBLE else np.vdot(u, v).real
         # vdot would copy a matrix that is stored by columns.
-        return (
-            np.vdot(u.T, v.T).real if ndim > 1 and u.flags.fnc else np.vdot(u, v).real
-        )
+        return np.vdot(u.T, v.T).real if u.flags.fnc else np.vdot(u, v).real
     xp = namespace(u)
     if ndim != 1:
         split_u, split_v = u.ndim - ndim, v.ndim - ndim
@@ -222,16 +224,21 @@ def spread(factor: Array, x: Array) -> Array:
 
 def scale(factor: Array, v: Tree) -> Tree:
     """Multiply each problem's `v` by its own number, or all by one."""
+    if type(v) is np.ndarray and isinstance(factor, float):
+        return factor * v
     if isinstance(v, tuple):
         return tree_map(lambda part: scale(factor, part), v)
-    if isinstance(factor, float) or factor.ndim == 0:
-        return factor * v
-    return spread(factor, v) * v
+    return spread(factor, v) * v if getattr(factor, "ndim", 0) else factor * v
 
 
 def stretch(t: Array, v: Tree) -> Tree:
-    """Return `scale(t, v)`, but `v` itself for the usual single step of 1."""
-    return v if isinstance(t, float) and t == 1 else scale(t, v)
+    """Return `scale(t, v)`, without a product for the usual single factors ±1."""
+    if isinstance(t, float):
+        if t == 1:
+            return v
+        if t == -1 and type(v) is np.ndarray:
+            return -v
+    return scale(t, v)
 
 
 def select(mask: Array, chosen: Tree, other: Tree) -> Tree:
@@ -270,6 +277,8 @@ def finite(value: Array) -> Array:
 
 def all_true(mask: Array) -> bool:
     """Tell whether `mask` holds for every problem."""
+    if mask is np.True_ or mask is np.False_:
+        return mask
     if type(mask) is np.ndarray:
         return int(np.count_nonzero(mask)) == mask.size
     return bool(mask if mask.ndim == 0 else namespace(mask).all(mask))
@@ -277,6 +286,8 @@ def all_true(mask: Array) -> bool:
 
 def any_true(mask: Array) -> bool:
     """Tell whether `mask` holds for any problem."""
+    if mask is np.False_ or mask is np.True_:
+        return mask
     if type(mask) is np.ndarray:
         return bool(np.count_nonzero(mask))
     return bool(mask if mask.ndim == 0 else namespace(mask).any(mask))

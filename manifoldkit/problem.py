@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from manifoldkit._support.batching import sliced
 from manifoldkit._support.isolation import isolate, outside_domain
 from manifoldkit.arrays import (
@@ -101,7 +103,7 @@ class Problem(NamedTuple):
             gradient = manifold.convert_gradient(x, euclidean)
         gradient = stretch(self.factor, gradient)
         norm = manifold.norm(x, gradient)
-        if not answers.alike(value, norm):
+        if not (type(value) is np.float64 is type(norm) or answers.alike(value, norm)):
             value = answers.conformed_value(value, norm)
             # Only a start is checked: near an optimum all terms may be mere rounding.
             if is_complex(value) and self.length is None:

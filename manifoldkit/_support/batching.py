@@ -114,10 +114,20 @@ def _derived(kind: type) -> set[str]:
 
 def replace(part: Part, **changes: Any) -> Part:
     """Return a copy of a part with some fields changed, without validating them again."""
-    twin = copy.copy(part)
+    if not _keeps_a_dict(type(part)):
+        twin = copy.copy(part)
+    else:
+        twin = object.__new__(type(part))
+        vars(twin).update(vars(part))
     for name, value in changes.items():
         object.__setattr__(twin, name, value)
     return twin
+
+
+@cache
+def _keeps_a_dict(kind: type) -> bool:
+    """Tell whether all attributes are in `__dict__`, which is copied many times faster."""
+    return not any(vars(base).get("__slots__") for base in kind.__mro__)
 
 
 def sliced(part: Part, rows: Array) -> Part:
@@ -132,6 +142,8 @@ def flattened(part: Part, batch: Shape) -> Part:
 
 def batch_of(part: Any) -> Shape:
     """Return the batch axes that a part's data broadcast to."""
+    if not _declared(type(part)):
+        return ()
     shapes = [tuple(a.shape[: a.ndim - ndim]) for a, ndim in data_of(part)]
     return common_batch(shapes, f"the data of {type(part).__name__}")
 

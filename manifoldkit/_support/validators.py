@@ -12,7 +12,9 @@ Validator: TypeAlias = Callable[[Any, Any, Any], object]
 
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """Return `value`, or raise unless it is a whole number from `least` to `most`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+    if type(value) is not int and (
+        isinstance(value, bool) or not isinstance(value, numbers.Integral)
+    ):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")

@@ -23,6 +23,8 @@ def alike(a: Any, b: Any) -> bool:
     """Tell whether two trees have the same types and shapes."""
     if type(a) is not type(b):
         return False
+    if type(a) is np.ndarray:
+        return a.shape == b.shape and a.dtype == b.dtype
     if isinstance(a, tuple):
         return len(a) == len(b) and all(map(alike, a, b))
     return isinstance(a, float) or (a.shape == b.shape and a.dtype == b.dtype)

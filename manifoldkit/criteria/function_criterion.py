@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, TypeAlias
 
 import attrs
@@ -105,6 +105,10 @@ class FunctionCriterion(TunedCriterion):
         }
         return tuple(name for name, function in given.items() if function is None)
 
+    @cached_property
+    def _arrays(self) -> tuple[Array, ...]:
+        return tuple(datum.array for datum in self.data)
+
     def _both(self, x: Array, *data: Array) -> tuple[Array, Array]:
         pair = self.both(copied(x), *data)
         if not isinstance(pair, SEQUENCES) or len(pair) != 2:
@@ -140,7 +144,7 @@ class FunctionCriterion(TunedCriterion):
         if x.ndim != self.point_ndim or self.vectorized:
             return self._call_on_batch(function, failed, inputs)
         try:
-            answer = function(*inputs, *[datum.array for datum in self.data])
+            answer = function(*inputs, *self._arrays)
         except Exception as error:
             if not outside_domain(error):
                 raise
@@ -157,7 +161,7 @@ class FunctionCriterion(TunedCriterion):
     ) -> Tree:
         batch = self._batch(first_array(inputs))
         if not batch and self.point_ndim is None:
-            return function(*inputs, *[datum.array for datum in self.data])
+            return function(*inputs, *self._arrays)
         apply = all_at_once if self.vectorized else one_by_one
         data = [flatten_batch(array, ndim, batch) for array, ndim in self.data]
         if len(batch) == 1:

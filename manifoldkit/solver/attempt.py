@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manifoldkit.solver.scales import measured_scale
 from manifoldkit.arrays import (
     Array,
     ambient_norm,
@@ -88,7 +89,15 @@ def attempt(
         )
         lower = beyond.value < best.value
         best, improved = select(lower, beyond, best), improved | lower
-    return Attempt(best, improved, settled & ~improved, radius)
+    if any_true(settled := settled & ~improved):
+        # At a kink, or in noise, a huge curvature makes the model promise nothing.
+        norm, share = (
+            point.gradient_norm,
+            max(problem.epsilon ** (1 / 3), tolerance**0.75),
+        )
+        smooth = norm <= share * measured_scale(problem, point)
+        settled = settled & (smooth | (norm * problem.length <= negligible))
+    return Attempt(best, improved, settled, radius)
 
 
 def _descend(

@@ -35,8 +35,8 @@ from manifoldkit.steppers.stepper import Stepper
 # Quasi-Newton steps end a well-conditioned problem within these, plus two a dimension.
 USUAL_STEPS = 40
 # Up to this dimension, a few whole Hessians cost less than the hundreds of steps that
-# this spread of curvature would need.
-SMALL_DIMENSION, WIDE_SPREAD = 100, 1e4
+# an ill-conditioned problem would need.
+SMALL_DIMENSION = 100
 
 
 class Verdict(NamedTuple):
@@ -66,7 +66,8 @@ class Judge(NamedTuple):
         faults: The status code of each problem that must not run, else 0.
         due: The iteration from which attempts replace the stepper's steps.
         radius: How far the next attempt trusts its model, relative to the point.
-        curvatures: The range that steps have met; None where attempts cost too much.
+        stiffness: The curvature along the first step, and infinity once a far flatter
+            one was met. None where attempts cost too much to be made for that.
         mark: The value and the gradient norm when the iterations last doubled.
     """
 
@@ -77,7 +78,7 @@ class Judge(NamedTuple):
     faults: Array
     due: Array
     radius: Array
-    curvatures: tuple[Array, Array] | None
+    stiffness: Array | None
     mark: tuple[Array, Array]
 
     @classmethod
@@ -108,7 +109,7 @@ class Judge(NamedTuple):
             faults=faults,
             due=filled(value, due),
             radius=filled(value, 0.5),
-            curvatures=(filled(value, math.inf), filled(value, 0)) if cheap else None,
+            stiffness=filled(value, 0) if cheap else None,
             mark=(value, point.gradient_norm),
         )
 
@@ -116,71 +117,83 @@ class Judge(NamedTuple):
         self,
         problem: Problem,
         point: Point,
-        previous: doubt.Previous | None,
+        previous: Any,
         stalled: Array,
         iteration: int,
     ) -> tuple[Self, Verdict]:
-        """Judge the points."""
-        stated = stated_scale(problem, point)
-        scale = problem.gradient_scale if stated is None else stated
-        small = point.gradient_norm < self.tolerance * scale
+        """Judge the points, and make an attempt on those that call for one."""
+        stated, norm = stated_scale(problem, point), point.gradient_norm
+        if stated is None:
+            small = norm <= self.tolerance * problem.gradient_scale
+        else:
+            small = norm < self.tolerance * stated
         if problem.hooks.rounding:
             small = small | doubt.gain_is_rounding(problem, point, ~small)
-        if stated is None:
-            small = small | (point.gradient_norm == 0)
+        alarm = small | stalled | (self.due <= iteration)
+        flatter = None
+        sampled = 1 < iteration < 16 or iteration % 4 == 2
+        if sampled and self.stiffness is not None:
+            flatter = doubt.far_flatter(problem, point, previous, self.stiffness)
+            alarm = alarm | flatter
+        reviewed = iteration % 8 == 0 or iteration == 1
+        if not (reviewed or any_true(alarm)):
+            return self, Verdict(small)
+
         judge, ended = self, None
         if iteration == 0 and any_true(self.faults != 0):
             ended, small = self.faults, small & (self.faults == 0)
-        elif iteration >= 8 and iteration.bit_count() == 1:
-            stalled = stalled | self._idle(problem, point)
-            judge = self._replace(mark=(point.value, point.gradient_norm))
-            if self.curvatures and self.finishes and iteration > 8:
-                # A gradient that is small, yet does not fall, lies in a narrow valley.
-                norm = point.gradient_norm
-                crawls = (norm < 1e-2 * scale) & (norm > 0.1 * self.mark[1])
-                judge = judge._replace(due=select(crawls, 0 * norm, self.due))
-        if self.curvatures and previous and (iteration % 4 == 1 or any_true(small)):
-            judge = judge._after_step(problem, point, previous, small)
+        if iteration == 1 and self.stiffness is not None:
+            judge = self._replace(
+                stiffness=doubt.last_curvature(problem, point, previous)
+            )
+        if flatter is not None and any_true(flatter):
+            judge = self._after_flat_step(flatter, small)
+        if iteration >= 8 and iteration.bit_count() == 1:
+            judge, stalled = judge._after_doubling(problem, point, stalled, iteration)
         converged = small
-        if any_true(small) and (stated is None or self.chosen):
+        if (stated is None or self.chosen) and any_true(small):
             judge, converged = judge._confirm(
                 problem, point, previous, small, stated is not None, iteration
             )
-        asked = (stalled | (judge.due <= iteration)) & ~converged
-        watched = iteration and (iteration % 8 == 0 or any_true(asked))
+        asked = select(
+            converged, filled(small, False), stalled | (judge.due <= iteration)
+        )
+        watched = (reviewed and iteration > 8) or (iteration and any_true(asked))
         if watched and any_true(runaway := self._unbounded(problem, point)):
             ended = _code(runaway, Status.UNBOUNDED, filled(self.faults, 0))
             converged, asked = converged & ~runaway, asked & ~runaway
         if not any_true(asked):
             return judge, Verdict(converged, ended)
+        return judge._attempt(problem, point, asked, Verdict(converged, ended))
 
-        found = _attempt_where(asked, problem, point, judge)
+    def _attempt(
+        self, problem: Problem, point: Point, asked: Array, verdict: Verdict
+    ) -> tuple[Self, Verdict]:
+        """Add to a verdict what comes of attempts on the problems `asked`."""
+        converged, ended, *_ = verdict
+        found = _attempt_where(asked, problem, point, self)
         improved = found.improved
         if not self.finishes:
             # Such a stepper is helped only to what it would have claimed itself.
-            nearly = point.gradient_norm < self.tolerance**0.5 * scale
-            improved = improved & (nearly | (judge.due < math.inf))
+            nearly = point.gradient_norm < self.tolerance**0.5 * problem.gradient_scale
+            improved = improved & (nearly | (self.due < math.inf))
         if self.tolerance:
             converged = converged | found.settled
         ended = filled(self.faults, 0) if ended is None else ended
         ended = _code(asked & ~improved, Status.STALLED, ended)
-        due = select(improved, filled(judge.due, 0), judge.due)
-        judge = judge._replace(due=due, radius=found.radius)
+        due = select(improved, filled(self.due, 0), self.due)
+        judge = self._replace(due=due, radius=found.radius)
         if not any_true(improved):
             return judge, Verdict(converged, ended)
         return judge, Verdict(converged, ended, improved, found.point)
 
-    def _after_step(
-        self, problem: Problem, point: Point, previous: doubt.Previous, small: Array
-    ) -> Self:
-        """Call in attempts where the steps have met a wide spread of curvature."""
-        assert self.curvatures is not None
-        least, greatest = curvatures = doubt.widened(
-            self.curvatures, problem, point, previous
+    def _after_flat_step(self, flatter: Array, small: Array) -> Self:
+        """Call in attempts: now, or for a stepper that runs as it is, when it is done."""
+        called = flatter if self.finishes else flatter & small
+        return self._replace(
+            stiffness=select(flatter, filled(self.due, math.inf), self.stiffness),
+            due=select(called, filled(self.due, 0), self.due),
         )
-        wide = greatest > WIDE_SPREAD * least
-        due = select(wide if self.finishes else wide & small, 0 * greatest, self.due)
-        return self._replace(curvatures=curvatures, due=due)
 
     def _confirm(
         self,
@@ -192,7 +205,6 @@ class Judge(NamedTuple):
         iteration: int,
     ) -> tuple[Self, Array]:
         """Tell which small gradients are beyond doubt, and set a date for the others."""
-        now, later = filled(self.due, iteration), filled(self.due, 2 * iteration + 3)
         if previous is None:
             sure, hopeful = filled(small, False), filled(small, False)
         elif vouched:
@@ -210,16 +222,27 @@ class Judge(NamedTuple):
             sure = sure & ~doubt.keeps_symmetry(problem, self.start, point)
         if all_true(sure):
             return self, sure
+        now, later = filled(self.due, iteration), filled(self.due, 2 * iteration + 3)
         due = select(
             small & ~sure, smaller(select(hopeful, later, now), self.due), self.due
         )
         return self._replace(due=due), sure
 
-    def _idle(self, problem: Problem, point: Point) -> Array:
-        """Tell where half of all the steps have only wandered in rounding."""
-        value, norm = self.mark
-        level = abs(point.value - value) <= problem.noise(point)
-        return level & (point.gradient_norm > 0.9 * norm) & (self.due > 0)
+    def _after_doubling(
+        self, problem: Problem, point: Point, stalled: Array, iteration: int
+    ) -> tuple[Self, Array]:
+        """Act on what the later half of the steps has gained."""
+        (old_value, old_norm), norm, due = self.mark, point.gradient_norm, self.due
+        if iteration > 8 and any_true(slow := norm > 0.1 * old_norm):
+            # Steps that only wander in rounding are as good as none.
+            level = abs(point.value - old_value) <= problem.noise(point)
+            stalled = stalled | (level & (norm > 0.9 * old_norm) & (due > 0))
+            explored = 2 * iteration >= dimension_of(problem.manifold)
+            if self.stiffness is not None and self.finishes and explored:
+                # A gradient that is small, yet does not fall, lies in a narrow valley.
+                narrow = slow & (norm < 1e-2 * problem.gradient_scale)
+                due = select(narrow, filled(due, 0), due)
+        return self._replace(mark=(point.value, norm), due=due), stalled
 
     def _unbounded(self, problem: Problem, point: Point) -> Array:
         """Tell where falling values have led beyond any change of units."""

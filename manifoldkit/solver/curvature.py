@@ -3,6 +3,7 @@
 Tangents are rows of real numbers here. The Hessian is differenced along a basis, each
 member with a step of its own, and scaled to a unit diagonal. Its flat eigenvectors,
 whose curvature drowns in the errors of the others', are then differenced again.
+A criterion's own Hessian is not used, so that no verdict rests on it.
 """
 
 import math
@@ -146,8 +147,6 @@ class _Site(NamedTuple):
 
         def respond(problem: Problem, at: Point, row: Array, step: Array) -> Tree:
             v = packing.unpack(row)
-            if problem.hooks.hessian:
-                return packing.pack(problem.hessian(at, v)), step
             end, _ = follow(problem, at, v, step)
             change = scale(1 / step, gradient_change(problem, at, end))
             return packing.pack(change), end.value
@@ -185,7 +184,7 @@ class _Site(NamedTuple):
         shortest = 200 * root * steps
         longest = xp.maximum(steps, 2 * root * problem.length[..., None])
         hessian, values = self.responses(rows, steps, wanted)
-        for _ in range(0 if problem.hooks.hessian else 3):
+        for _ in range(3):
             bend = linalg.diagonal(hessian) * steps**2
             misfit = abs(values - point.value[..., None] - steps * slopes - bend / 2)
             allowed = 1e-3 * abs(bend) + 8 * (noise + xp.sqrt(abs(bend) * noise))

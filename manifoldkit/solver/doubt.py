@@ -16,6 +16,7 @@ from manifoldkit.arrays import (
     rows_where,
     scale,
     select,
+    smaller,
     take,
 )
 from manifoldkit.manifolds.points import dimension_of
@@ -23,25 +24,34 @@ from manifoldkit.problem import Point, Problem, problems_at, stated_rounding
 from manifoldkit.steppers.packing import packing_for
 from manifoldkit.steppers.preconditioning import apply, refresh
 
+# A spread of curvature from which a gradient's size says little about the error.
+WIDE_SPREAD = 1e4
+
 
 class Previous(NamedTuple):
     """What is kept of the point one step earlier."""
 
     x: Array
     value: Array
+    gradient: Array
 
 
-def widened(
-    seen: tuple[Array, Array], problem: Problem, point: Point, previous: Previous
-) -> tuple[Array, Array]:
-    """Return the range of the curvatures `seen`, with that along the last step."""
-    fall = previous.value - point.value
-    step = _relative_distance(previous.x, point.x, fall.ndim)
-    curvature = fall / (step * problem.manifold.length_scale(point.x)) ** 2
-    visible, (least, greatest) = fall > problem.noise(point), seen
+def last_curvature(problem: Problem, point: Point, previous: Previous) -> Array:
+    """Return the curvature of a parabola that the last step led to the bottom of."""
+    fall = abs(previous.value - point.value)
+    return ratio(2 * fall, _distance(problem, previous.x, point) ** 2)
+
+
+def far_flatter(
+    problem: Problem, point: Point, previous: Previous, stiffness: Array
+) -> Array:
+    """Tell where the last step met a curvature far below `stiffness`."""
+    rounding = problem.epsilon * (
+        abs(point.value) + problem.gradient_scale * problem.length
+    )
+    fall = abs(previous.value - point.value) + rounding
     return (
-        select(visible & (curvature < least), curvature, least),
-        select(visible & (curvature > greatest), curvature, greatest),
+        stiffness * _distance(problem, previous.x, point) ** 2 > 2 * WIDE_SPREAD * fall
     )
 
 
@@ -58,34 +68,42 @@ def assess(
     The gradient must be too small to change the value much within the point's length,
     and the curvature met so far must place the optimum near.
     """
-    (x, value, _, norm, *_), ndim = point, asked.ndim
+    x, value, _, norm, *_ = point
     length, size = problem.manifold.length_scale(x), abs(value)
-    stride = _relative_distance(previous.x, x, ndim)
+    stride = _distance(problem, previous.x, point)
     fall = abs(previous.value - value)
-    level = norm * length <= 10 * tolerance * size
-    if any_true(exact := ~level & (size <= 10 * fall)):
+    # A value that is small beside the curvature hints at terms that cancel stiff ones.
+    stiff = fall * length**2 > 50 * size * stride**2
+    level = norm * length <= tolerance * select(stiff, size, 100 * size)
+    if any_true(exact := size <= 10 * fall):
         # The value of an exact fit is no measure, as it falls along with the gradient.
         # There the point must have come to rest, beside its length and its journey.
         rest = tolerance**1.25
-        at_rest = (stride <= rest) & (
-            stride <= rest * _relative_distance(start, x, ndim)
-        )
+        at_rest = stride <= rest * smaller(length, _distance(problem, start, point))
         level = level | (exact & at_rest)
     # The last step's curvature is 2·fall/distance².
     fall = fall + 4 * problem.epsilon * size
-    near = norm * length * stride**2 <= 2 * tolerance**0.5 * fall
-    # A point that is on its way to the origin never comes to rest beside its length.
-    shrunk = length <= tolerance**0.5 * problem.length
+    near = norm * stride**2 <= 2 * tolerance**0.5 * length * fall
     likely = asked & level & near
-    hopeful = asked & ~(likely | shrunk)
+    here = problem._replace(length=length)
+    if all_true(likely):
+        return _hides_no_slope(here, point, previous, tolerance), filled(likely, False)
+    # A point that is on its way to the origin never comes to rest beside its length.
+    hopeful = asked & ~likely & (length > tolerance**0.5 * problem.length)
     if not any_true(likely):
         return likely, hopeful
-    problem = problem._replace(length=length)
-    if all_true(likely):
-        return _hides_no_slope(problem, point, tolerance), hopeful
     rows = rows_where(likely)
-    sure = _hides_no_slope(problems_at(problem, rows), take(point, rows), tolerance)
+    given = take((point, previous), rows)
+    sure = _hides_no_slope(problems_at(here, rows), *given, tolerance)
     return put(likely, likely, sure), hopeful
+
+
+def _distance(problem: Problem, x: Array, point: Point) -> Array:
+    """Return about how far `x` is from the point, in the manifold's metric."""
+    ndim = point.value.ndim
+    if problem.traits.embedded:
+        return ambient_norm(point.x - x, ndim)
+    return _relative_distance(x, point.x, ndim) * problem.manifold.length_scale(point.x)
 
 
 def _relative_distance(x: Array, y: Array, ndim: int) -> Array:
@@ -96,22 +114,23 @@ def _relative_distance(x: Array, y: Array, ndim: int) -> Array:
     return ratio(ambient_norm(y - x, ndim), ambient_norm(y, ndim))
 
 
-def _hides_no_slope(problem: Problem, point: Point, tolerance: float) -> Array:
-    """Tell where Newton's step is short along the gradient, and along what it conceals.
+def _hides_no_slope(
+    problem: Problem, point: Point, previous: Previous, tolerance: float
+) -> Array:
+    """Tell where Newton's step is short along the gradient less its stiffest part.
 
-    That is the second direction of conjugate gradients, from which the stiffest part
-    of the gradient is gone.
+    That part lies along the gradient's last change.
     """
-    inner, x, gradient = problem.manifold.inner, point.x, point.gradient
-    reach, size = tolerance**0.5 * problem.length, point.gradient_norm**2
-    product = problem.hessian(point, gradient)
-    t = size / inner(x, gradient, product)
-    rest = gradient - scale(t, product)
-    left = inner(x, rest, rest)
-    heading = rest + scale(left / size, gradient)
-    curvature = inner(x, heading, problem.hessian(point, heading))
-    short = left * problem.manifold.norm(x, heading) <= reach * curvature
-    return (t > 0) & (t * point.gradient_norm <= reach) & short
+    manifold, x, gradient = problem.manifold, point.x, point.gradient
+    change = gradient - manifold.transport(previous.x, x, previous.gradient)
+    weight = ratio(
+        manifold.inner(x, gradient, change), manifold.inner(x, change, change)
+    )
+    rest = gradient - scale(weight, change)
+    left = manifold.norm(x, rest)
+    curvature = manifold.inner(x, rest, problem.hessian(point, rest))
+    resolved = left <= problem.epsilon**0.75 * point.gradient_norm
+    return resolved | (left**3 <= tolerance**0.5 * problem.length * curvature)
 
 
 def keeps_symmetry(problem: Problem, start: Array, point: Point) -> Array:
@@ -119,18 +138,23 @@ def keeps_symmetry(problem: Problem, start: Array, point: Point) -> Array:
 
     Steps never break a symmetry of the start, and so may end at a saddle.
     """
-    tied = _has_ties(problem, start, point.value.ndim)
-    return tied & _has_ties(problem, point.x, tied.ndim) if any_true(tied) else tied
+    tied = _has_ties(problem, point.x, point.value.ndim)
+    return tied & _has_ties(problem, start, tied.ndim) if any_true(tied) else tied
 
 
 def _has_ties(problem: Problem, x: Array, ndim: int) -> Array:
     xp, packing = namespace(x), packing_for(x, ndim)
     sizes = xp.sort(abs(packing.pack(x)), axis=-1)
-    distinct = sizes[..., :-1] < (1 - 16 * problem.epsilon) * sizes[..., 1:]
-    count = xp.count_nonzero(distinct, axis=-1) if ndim else xp.count_nonzero(distinct)
+    tied = sizes[..., :-1] >= (1 - 16 * problem.epsilon) * sizes[..., 1:]
+    zero = sizes[..., 0] == 0
+    if not (any_true(tied) or any_true(zero)):
+        return zero
+    ties = xp.count_nonzero(tied, axis=-1) + xp.astype(zero, xp.int64)
     # A symmetric matrix, for one, has ties that take no freedom from it.
-    usual = packing.size if problem.traits.embedded else dimension_of(problem.manifold)
-    return select(sizes[..., 0] > 0, count + 1, count) < usual
+    spare = (
+        0 if problem.traits.embedded else packing.size - dimension_of(problem.manifold)
+    )
+    return ties > spare
 
 
 def gain_is_rounding(problem: Problem, point: Point, asked: Array) -> Array:

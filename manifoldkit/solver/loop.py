@@ -123,7 +123,7 @@ class Loop(NamedTuple):
                     state, rows
                 )
             del progress, verdict  # They hold old points, which may be large.
-            previous = Previous(point.x, point.value)
+            previous = Previous(*point[:3])
             if better is None:
                 point, memory, stalled = self._step(problem, point, memory)
             else:

@@ -3,6 +3,7 @@
 from typing import ClassVar, NamedTuple
 
 import attrs
+import numpy as np
 
 from manifoldkit._support import validators
 from manifoldkit.arrays import (
@@ -28,11 +29,12 @@ from manifoldkit.steppers.packing import (
 from manifoldkit.steppers.preconditioning import apply, refresh, retain
 from manifoldkit.steppers.stepper import Direction, Move
 
-# On points of more real numbers, a longer memory costs the time that it saves.
-SMALL_POINT = 8192
+# On points of more real numbers than these, a memory longer than 4, or than 8, costs
+# the time that it saves.
+SMALL_POINT, TINY_POINT = 8192, 1024
 # A memory longer than this gets its room only as the steps come.
 FIRST_ROOM = 24
-_ALL = slice(None)
+_ALL, _DOT = slice(None), np.ndarray.dot
 
 
 class _Pairs(NamedTuple):
@@ -59,7 +61,7 @@ class LBFGS(Direction):
 
     Attributes:
         memory: The number of past steps from which the curvature is estimated. By
-            default 8, but 4 on large points or where tangents need transports, and with
+            default up to 14, but 4 on large points or where tangents need transports, and with
             a preconditioner as many as the criterion advises, until a solve runs long.
         preconditioned: Start from the criterion's preconditioner, if it offers one.
     """
@@ -88,18 +90,19 @@ class LBFGS(Direction):
         pairs, count, gain, initial, reciprocal = memory
         packing, steps, changes, curvatures, inverse, last_slopes = pairs
         gradient = packing.pack(point.gradient)
+        times = _DOT if type(steps) is np.ndarray and steps.ndim == 2 else matvec
         slopes = inner_products(problem, x, packing, steps, gradient, count)
         newest = (count - 1) % slopes.shape[-1]
         if count > 1:
             # R's new column Sy is the change of the slopes, and costs no pass over S.
             inverse = assign(inverse, (..., newest, _ALL), 0)
-            column = scale(reciprocal, matvec(inverse, last_slopes - slopes))
+            column = scale(reciprocal, times(inverse, last_slopes - slopes))
             inverse = assign(inverse, (..., newest), column)
         inverse = assign(inverse, (..., newest, newest), reciprocal)
         pairs = _Pairs(packing, steps, changes, curvatures, inverse, slopes)
 
-        weights = matvec(inverse, slopes)
-        v = matvec(changes.mT, weights)
+        weights = times(inverse, slopes)
+        v = times(changes.mT, weights)
         v -= gradient
         initial = initial and refresh(problem, point, initial)
         if initial is None:
@@ -109,7 +112,7 @@ class LBFGS(Direction):
             initial = retain(problem, initial)
         weights *= curvatures
         weights += inner_products(problem, x, packing, changes, v, count)
-        v = packing.unpack(v - matvec(steps.mT, matvec(inverse.mT, weights)))
+        v = packing.unpack(v - times(steps.mT, times(inverse.mT, weights)))
         return manifold.project(x, v), (pairs, count, gain, initial)
 
     def learn(self, problem: Problem, move: Move, memory: Tree) -> Tree:
@@ -152,8 +155,11 @@ class LBFGS(Direction):
         """Return arrays with as many rows as are needed for now, which hold `old`."""
         model = point.gradient_norm
         packing = old.packing if old else packing_for(point.gradient, model.ndim)
-        cheap = problem.traits.plain_tangents and packing.size <= SMALL_POINT
-        usual = problem.hooks.curvature_memory if preconditioned else 8 if cheap else 4
+        usual = (
+            problem.hooks.curvature_memory
+            if preconditioned
+            else _plain_memory(problem, packing)
+        )
         room = max(2 * old.slopes.shape[-1] if old else 0, FIRST_ROOM)
         length = min(self.memory or usual, room)
         zeros, shape = namespace(model).zeros, (*model.shape, length)
@@ -164,6 +170,13 @@ class LBFGS(Direction):
             parts = zip(arrays, old[1:], strict=True)
             arrays = [assign(a, tuple(map(slice, b.shape)), b) for a, b in parts]
         return _Pairs(packing, *arrays)
+
+
+def _plain_memory(problem: Problem, packing: Packing) -> int:
+    """Return the most pairs that cost little beside the rest of a step."""
+    if not problem.traits.plain_tangents or packing.size > SMALL_POINT:
+        return 4
+    return min(14, packing.size + 2) if packing.size <= TINY_POINT else 8
 
 
 def _runs_long(pairs: _Pairs, count: int) -> bool:
