@@ -1,6 +1,8 @@
 """Imports point one way, from the applications to the core."""
 
 import ast
+import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -41,3 +43,21 @@ def test_imports_are_seen():
         *imported_parts("cli"),
         *imported_parts("neural"),
     }
+
+
+def repeated(names):
+    return sorted(name for name, count in Counter(names).items() if count > 1)
+
+
+def test_no_two_files_or_classes_share_a_name():
+    files = list(PACKAGE.rglob("*.py"))
+    assert repeated(path.name for path in files) == ["__init__.py"]
+    trees = (ast.parse(path.read_text(encoding="utf-8")) for path in files)
+    nodes = (node for tree in trees for node in tree.body)
+    assert not repeated(node.name for node in nodes if isinstance(node, ast.ClassDef))
+
+
+def test_tests_import_nothing_from_the_benchmarks():
+    for path in Path(__file__).parent.rglob("*.py"):
+        text = path.read_text(encoding="utf-8")
+        assert not re.search(r"^\s*(from|import) benchmarks", text, re.MULTILINE), path

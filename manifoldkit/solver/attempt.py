@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifoldkit.solver.scales import measured_scale
 from manifoldkit.arrays import (
     Array,
     ambient_norm,
@@ -25,6 +24,7 @@ from manifoldkit.manifolds.manifold import gaussian
 from manifoldkit.manifolds.points import count_entries, dimension_of
 from manifoldkit.problem import Point, Problem, follow, stated_rounding
 from manifoldkit.solver.models import DenseModel, KrylovModel, Step
+from manifoldkit.solver.scales import measured_scale
 
 # Up to this dimension the whole Hessian is measured, if its rows fit in memory.
 DENSE_DIMENSION, DENSE_ENTRIES = 300, 1_000_000

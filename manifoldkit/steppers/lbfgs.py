@@ -61,8 +61,9 @@ class LBFGS(Direction):
 
     Attributes:
         memory: The number of past steps from which the curvature is estimated. By
-            default up to 14, but 4 on large points or where tangents need transports, and with
-            a preconditioner as many as the criterion advises, until a solve runs long.
+            default up to 14, but 4 on large points or where tangents need transports,
+            and with a preconditioner as many as the criterion advises, until a solve
+            runs long.
         preconditioned: Start from the criterion's preconditioner, if it offers one.
     """
 

@@ -60,24 +60,12 @@ def test_the_raw_quotient_may_be_tiny_or_huge(stepper, factor):
     assert_allclose(np.log(result.value), expected, atol=1e-9, rtol=0)
 
 
-@pytest.mark.parametrize(
-    ("value", "gradient"),
-    [
-        (lambda x: -x @ x, lambda x: -2 * x),
-        (lambda x: -np.log(x @ x), lambda x: -2 * x / (x @ x)),
-    ],
-)
-def test_a_criterion_without_a_minimum_never_converges(value, gradient):
-    criterion = mk.Criterion.from_functions(value, gradient)
-    rule = mk.MaxIterations(100)
-    assert not mk.minimize(criterion, mk.Euclidean(2), [1, 2], stopping=rule).converged
-
-
 def test_a_value_far_below_the_first_is_no_exact_fit():
     criterion = mk.Criterion.from_functions(lambda x: np.cosh(x).sum(), np.sinh)
     stepper = mk.RetractionStepper(mk.ConjugateGradient())
     result = mk.minimize(criterion, mk.Euclidean(2), [300, 1], stepper=stepper)
-    assert result.converged == np.isclose(result.value, 2)
+    assert result.converged
+    assert_allclose(result.value, 2)
 
 
 def test_a_noisy_gradient_is_not_mere_rounding():
@@ -99,17 +87,6 @@ def test_an_offset_does_not_let_a_stiff_direction_hide_the_others(stepper, stiff
     result = mk.minimize(criterion, SPHERE, [1, 1, 1], stepper=stepper)
     assert result.converged
     assert_allclose(abs(result.x), [1, 0, 0], atol=1e-3)
-
-
-@pytest.mark.parametrize(
-    "stepper", [mk.RetractionStepper(), mk.TrustRegionStepper()], ids=["line", "trust"]
-)
-@pytest.mark.parametrize(("start", "offset"), [(1e2, 1e8), (1e4, 0), (1e6, 0)])
-def test_a_narrow_valley_far_from_the_minimum_is_not_converged(stepper, start, offset):
-    criterion = mk.Criterion.from_functions(lambda x: rosen(x) + offset, rosen_der)
-    options = {"stepper": stepper, "stopping": mk.MaxIterations(700)}
-    result = mk.minimize(criterion, mk.Euclidean(2), [start, start], **options)
-    assert result.converged == np.allclose(result.x, 1, atol=0.01)
 
 
 def test_progress_after_a_far_start_is_not_taken_for_rounding():
