@@ -22,7 +22,7 @@ from manifoldkit.manifolds.matrix_functions import (
     skew_part,
     unitary_log,
 )
-from manifoldkit.manifolds.stand_in import Whitened
+from manifoldkit.manifolds.stand_in import WhitenedForm
 from manifoldkit.manifolds.stiefel import Frames
 
 
@@ -58,7 +58,7 @@ class _Group(Frames):
         return _Spins(self) if faster else self
 
 
-class _Spins(Whitened):
+class _Spins(WhitenedForm):
     """The group with the tangent xΩ held as Ω, which saves half the matrix products."""
 
     _traits = EMBEDDED._replace(rotation_invariant=True)

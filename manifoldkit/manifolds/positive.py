@@ -20,7 +20,7 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.manifolds.manifold import Manifold, Traits, gaussian, root
 from manifoldkit.manifolds.matrix_functions import from_spectrum, per_problem, svd
-from manifoldkit.manifolds.stand_in import Whitened
+from manifoldkit.manifolds.stand_in import WhitenedForm
 
 
 @attrs.frozen(slots=False)
@@ -99,7 +99,7 @@ class _Cone(Manifold):
         return _WhitenedCone(self) if faster else self
 
 
-class _WhitenedCone(Whitened):
+class _WhitenedCone(WhitenedForm):
     """The tangent v is held as L⁻¹vL⁻ᴴ, with LLᴴ = x."""
 
     _retraction_curve = Manifold._retraction_curve

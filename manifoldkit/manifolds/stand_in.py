@@ -115,7 +115,7 @@ class StandIn(Manifold):
         return v
 
 
-class Whitened(StandIn):
+class WhitenedForm(StandIn):
     """Tangents in coordinates in which the metric is Re tr(uᴴv): transports are free."""
 
     _traits = Traits(plain_tangents=True)

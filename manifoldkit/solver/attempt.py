@@ -22,9 +22,8 @@ from manifoldkit.arrays import (
 from manifoldkit.criteria.answers import alike
 from manifoldkit.manifolds.manifold import gaussian
 from manifoldkit.manifolds.points import count_entries, dimension_of
-from manifoldkit.problem import Point, Problem, follow, stated_rounding
+from manifoldkit.problem import Point, Problem, follow, gradient_change, stated_rounding
 from manifoldkit.solver.models import DenseModel, KrylovModel, Step
-from manifoldkit.solver.scales import measured_scale
 
 # Up to this dimension the whole Hessian is measured, if its rows fit in memory.
 DENSE_DIMENSION, DENSE_ENTRIES = 300, 1_000_000
@@ -89,14 +88,11 @@ def attempt(
         )
         lower = beyond.value < best.value
         best, improved = select(lower, beyond, best), improved | lower
-    if any_true(settled := settled & ~improved):
-        # At a kink, or in noise, a huge curvature makes the model promise nothing.
-        norm, share = (
-            point.gradient_norm,
-            max(problem.epsilon ** (1 / 3), tolerance**0.75),
-        )
-        smooth = norm <= share * measured_scale(problem, point)
-        settled = settled & (smooth | (norm * problem.length <= negligible))
+    settled = settled & ~improved
+    if any_true(
+        sloped := settled & (point.gradient_norm * problem.length > negligible)
+    ):
+        settled = settled & ~(sloped & _at_a_kink(problem, point))
     return Attempt(best, improved, settled, radius)
 
 
@@ -166,6 +162,18 @@ def _extended(
     return end
 
 
+def _at_a_kink(problem: Problem, point: Point) -> Array:
+    """Tell where the gradient jumps, which makes a model promise nothing."""
+    t = problem.epsilon**0.5 * problem.length / point.gradient_norm
+    near, far = (_gradient_moves(problem, point, k * t) for k in (1, 16))
+    return far < 4 * near
+
+
+def _gradient_moves(problem: Problem, point: Point, t: Array) -> Array:
+    end, _ = follow(problem, point, -point.gradient, t)
+    return problem.manifold.norm(point.x, gradient_change(problem, point, end))
+
+
 def _sound(point: Point) -> Array:
     return finite(point.value + point.gradient_norm)
 
@@ -214,6 +222,12 @@ def _explore(
         back = model.idle_part(problem.manifold.log(point.x, start))
         if any_true(lost := asked & (ambient_norm(back, asked.ndim) > 0)):
             ways.append((back, lost))
+    if problem.traits.flat:
+        # Beside a far optimum, the point's own length is lost in the value's rounding.
+        norm = point.gradient_norm
+        moves = _gradient_moves(problem, point, ratio(problem.length, norm))
+        if any_true(steady := asked & (moves < 0.1 * norm)):
+            ways.append((scale(abs(point.value) / norm / norm, point.gradient), steady))
     for v, unsure in ways:
         for share in (sign * rung for rung in LADDER for sign in (1, -1)):
             best = consider(follow(problem, point, v, filled(noise, share))[0], unsure)

@@ -62,18 +62,20 @@ class Judge(NamedTuple):
         tolerance: The relative tolerance; 0 if the rule has only an absolute one.
         finishes: Attempts may take over from the stepper.
         chosen: The starts are neither random nor the criterion's own.
+        cheap: Attempts cost little enough to be made for ill-conditioning alone.
         start: The starts.
         faults: The status code of each problem that must not run, else 0.
         due: The iteration from which attempts replace the stepper's steps.
         radius: How far the next attempt trusts its model, relative to the point.
         stiffness: The curvature along the first step, and infinity once a far flatter
-            one was met. None where attempts cost too much to be made for that.
+            one was met. None if the criterion states its scale.
         mark: The value and the gradient norm when the iterations last doubled.
     """
 
     tolerance: float
     finishes: bool
     chosen: bool
+    cheap: bool
     start: Array
     faults: Array
     due: Array
@@ -100,16 +102,17 @@ class Judge(NamedTuple):
         ]
         value, dimension = point.value, dimension_of(problem.manifold)
         due = USUAL_STEPS + 2 * dimension if stepper.finish else math.inf
-        cheap = dimension <= SMALL_DIMENSION and not problem.hooks.gradient_scale
+        measured = stated_scale(problem, point) is None
         return cls(
             tolerance=min(tolerances, default=0.0),
             finishes=stepper.finish,
             chosen=chosen,
+            cheap=measured and dimension <= SMALL_DIMENSION,
             start=point.x,
             faults=faults,
             due=filled(value, due),
             radius=filled(value, 0.5),
-            stiffness=filled(value, 0) if cheap else None,
+            stiffness=filled(value, 0) if measured else None,
             mark=(value, point.gradient_norm),
         )
 
@@ -132,7 +135,7 @@ class Judge(NamedTuple):
         alarm = small | stalled | (self.due <= iteration)
         flatter = None
         sampled = 1 < iteration < 16 or iteration % 4 == 2
-        if sampled and self.stiffness is not None:
+        if sampled and self.cheap:
             flatter = doubt.far_flatter(problem, point, previous, self.stiffness)
             alarm = alarm | flatter
         reviewed = iteration % 8 == 0 or iteration == 1
@@ -215,6 +218,7 @@ class Judge(NamedTuple):
                 point,
                 previous,
                 self.start,
+                self.stiffness,
                 small & (self.due > 0),
                 self.tolerance,
             )
@@ -238,7 +242,7 @@ class Judge(NamedTuple):
             level = abs(point.value - old_value) <= problem.noise(point)
             stalled = stalled | (level & (norm > 0.9 * old_norm) & (due > 0))
             explored = 2 * iteration >= dimension_of(problem.manifold)
-            if self.stiffness is not None and self.finishes and explored:
+            if self.cheap and self.finishes and explored:
                 # A gradient that is small, yet does not fall, lies in a narrow valley.
                 narrow = slow & (norm < 1e-2 * problem.gradient_scale)
                 due = select(narrow, filled(due, 0), due)

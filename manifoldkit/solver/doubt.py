@@ -60,6 +60,7 @@ def assess(
     point: Point,
     previous: Previous,
     start: Array,
+    stiffness: Array,
     asked: Array,
     tolerance: float,
 ) -> tuple[Array, Array]:
@@ -73,7 +74,7 @@ def assess(
     stride = _distance(problem, previous.x, point)
     fall = abs(previous.value - value)
     # A value that is small beside the curvature hints at terms that cancel stiff ones.
-    stiff = fall * length**2 > 50 * size * stride**2
+    stiff = stiffness * length**2 > 100 * size
     level = norm * length <= tolerance * select(stiff, size, 100 * size)
     if any_true(exact := size <= 10 * fall):
         # The value of an exact fit is no measure, as it falls along with the gradient.

@@ -42,15 +42,11 @@ def calibrated(problem: Problem, point: Point) -> Problem:
     known = stated_scale(problem, point)
     if known is None:
         # The gradient alone would be too small a measure at a start that is good.
-        known = larger(measured_scale(problem, point), point.gradient_norm)
+        change = _bend(problem, point, -point.gradient, length)
+        measured = length * problem.manifold.norm(point.x, change)
+        usable = finite(measured) & (measured > point.gradient_norm)
+        known = select(usable, measured, point.gradient_norm)
     return problem._replace(gradient_scale=known)
-
-
-def measured_scale(problem: Problem, point: Point) -> Array:
-    """Return the curvature along the gradient, times the problem's length."""
-    change = _bend(problem, point, -point.gradient, problem.length)
-    measured = problem.length * problem.manifold.norm(point.x, change)
-    return select(finite(measured), measured, filled(measured, 0))
 
 
 def stated_scale(problem: Problem, point: Point) -> Array | None:
