@@ -72,7 +72,7 @@ def resumed_row(folder, count):
     seconds, peak = command("quotient", *paths, *SOLVE, *out)
     job = f"`--resume` of those {count:,}, with none left to solve"
     return Row(
-        job, seconds, note=f"checks the inputs and copies the result; {peak:.0f} MB"
+        job, seconds, note=f"checks the inputs and reads the result; {peak:.0f} MB"
     )
 
 

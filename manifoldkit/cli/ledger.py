@@ -40,6 +40,7 @@ class Ledger:
         self._file: ResultFile | None = None
         # The one file that a partial result may replace, since it holds less of the same.
         self._partial: Path | None = None
+        self._is_saved = False
         self._due = time.monotonic() + SAVE_SECONDS
         if self._out is None:
             return
@@ -58,6 +59,7 @@ class Ledger:
             self._partial = earlier.path
             for rows, block in earlier.blocks():
                 self.add(rows, block)
+            self._is_saved = earlier.path == self._out and not self.pending.any()
 
     def add(self, rows: np.ndarray, block: Mapping[str, np.ndarray]) -> None:
         """Keep the fields of the problems at `rows` of the flattened batch."""
@@ -87,8 +89,8 @@ class Ledger:
 
     def save(self) -> Path | None:
         """Write what there is, and return where: a partial result spares other files."""
-        if self._out is None or self._file is None:
-            return None
+        if self._out is None or self._file is None or self._is_saved:
+            return self._out
         if not self.pending.any():
             self._file.save(self._out)
             if self._partial is not None and self._partial != self._out:

@@ -132,7 +132,9 @@ def test_resuming_solves_only_the_rest(command, problems, calls, suffix, batch):
     line = f"{SOLVE} --resume --out out{suffix}"
     assert [command(line)[0] for _ in range(4)] == [130, 130, 1, 1]
     assert calls == [4, 4, 4]
+    written = os.stat(f"out{suffix}")
     assert "12 solved before" in command(line)[1]
+    assert os.stat(f"out{suffix}").st_mtime_ns == written.st_mtime_ns
     command(f"{SOLVE} --out whole{suffix}")
     resumed, whole = fields(f"out{suffix}"), fields(f"whole{suffix}")
     assert resumed.keys() == whole.keys()
