@@ -10,7 +10,8 @@ import pymanopt
 
 from manifoldkit._support.batching import nested
 from manifoldkit.adapters.imported_problem import has_hessian, is_users
-from manifoldkit.arrays import Array, Tree
+from manifoldkit.adapters.runs import Curve
+from manifoldkit.arrays import Array, Tree, to_numpy
 from manifoldkit.criteria.criterion import Criterion, Evaluation, Restriction
 from manifoldkit.criteria.hooks import (
     Hooks,
@@ -24,20 +25,44 @@ from manifoldkit.manifolds.points import batch_shape
 
 
 class CallCount:
-    """The calls of one run, and for each value the calls and seconds that led to it."""
+    """The calls and the time of one run, and the values and gradient norms on its way."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
-        self.clock = clock
         self.values = self.gradients = self.hessians = 0
-        self.trace: list[tuple[int, float, Any]] = []
-        self.started = self.clock()
+        self._trace: list[tuple[int, float, Any, Any]] = []
+        self._clock, self._started, self._norm = clock, clock(), math.nan
+
+    def seconds(self) -> float:
+        """Return the time that the run has taken so far."""
+        return self._clock() - self._started
 
     def note(self, value: Any, points: int = 1) -> Any:
         """Count the value of each of so many points, and return the values."""
         self.values += points
-        calls = self.values + self.gradients + self.hessians
-        self.trace.append((calls, self.clock() - self.started, value))
+        self._record(self.seconds(), value)
         return value
+
+    def note_norm(self, measure: Callable[[], Any]) -> None:
+        """Trace the gradient norm of a new iterate, off the clock."""
+        now = self.seconds()
+        self._norm = measure()
+        self._record(now, math.nan)
+        self._started += self.seconds() - now
+
+    def curve(self, maximize: bool) -> Curve:
+        """Return the course of the run."""
+        rows = [
+            (calls, seconds, value.real, float(norm))
+            for calls, seconds, values, norm in self._trace
+            for value in to_numpy(values).flat
+        ]
+        calls, seconds, values, norms = np.reshape(rows, (-1, 4)).T
+        best = (np.fmax if maximize else np.fmin).accumulate(values)
+        return Curve(calls.astype(int), seconds, best, norms)
+
+    def _record(self, seconds: float, value: Any) -> None:
+        calls = self.values + self.gradients + self.hessians
+        self._trace.append((calls, seconds, value, self._norm))
 
 
 @attrs.define(eq=False, slots=False)
@@ -95,22 +120,22 @@ class CountedCriterion(TunedCriterion):
 class CountedProblem:
     """Has all that Pymanopt's optimisers read from a problem."""
 
-    def __init__(self, problem: pymanopt.Problem, tally: CallCount) -> None:
-        self._problem, self._tally = problem, tally
+    def __init__(self, problem: pymanopt.Problem, count: CallCount) -> None:
+        self._problem, self._count = problem, count
         self.manifold, self.preconditioner = problem.manifold, problem.preconditioner
 
     def cost(self, x: Any) -> Any:
-        return self._tally.note(self._problem.cost(x))
+        return self._count.note(self._problem.cost(x))
 
     def riemannian_gradient(self, x: Any) -> Any:
-        self._tally.gradients += 1
+        self._count.gradients += 1
         return self._problem.riemannian_gradient(x)
 
     def riemannian_hessian(self, x: Any, v: Any) -> Any:
-        if not (self._tally.hessians or has_hessian(self._problem)):
+        if not (self._count.hessians or has_hessian(self._problem)):
             raise NotImplementedError("the problem has no Hessian")
         hessian = self._problem.riemannian_hessian
-        self._tally.hessians += 1
+        self._count.hessians += 1
         # To convert a Euclidean product, Pymanopt calls the gradient again.
-        self._tally.gradients += not is_users(hessian)
+        self._count.gradients += not is_users(hessian)
         return hessian(x, v)
