@@ -51,7 +51,7 @@ class Bridge:
     """
 
     def __init__(self, manifold: PymanoptManifold, native: bool = True) -> None:
-        self.theirs = manifold
+        self.theirs, self.native = manifold, native
         with seeded(0):
             self._point = manifold.random_point()
         self._zero = manifold.zero_vector(self._point)

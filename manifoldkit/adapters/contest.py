@@ -88,6 +88,10 @@ class Contest:
             gradient = self.referee.riemannian_gradient(x)
             if self.referee.bound.hooks.hessian:
                 self.referee.riemannian_hessian(x, gradient)
+            if self.foreign is not None:
+                point = self.bridge.their_point(x)
+                gradient = self.foreign.riemannian_gradient(point)
+                self.foreign.riemannian_hessian(point, gradient)
         runs = [
             self._run(name, solver, start, CallCount(clock))
             for name, solver in solvers.items()
@@ -120,7 +124,7 @@ class Contest:
             count.note_norm(lambda: progress.gradient_norm)
 
         result = attrs.evolve(solver, callbacks=(*solver.callbacks, watch)).solve(
-            CountedCriterion(self.criterion, count),
+            CountedCriterion(count, self.criterion),
             self.manifold,
             self.starts[start],
             maximize=self.maximize,
@@ -131,7 +135,7 @@ class Contest:
 
     def _optimize(self, optimizer: Optimizer, start: int, count: CallCount) -> _Ending:
         if self.foreign is None:
-            counted = CountedCriterion(self.criterion, count)
+            counted = CountedCriterion(count, self.criterion)
             problem = pymanopt_problem(counted, self.manifold, self.maximize)
         else:
             problem = CountedProblem(self.foreign, count)

@@ -47,8 +47,9 @@ def from_pymanopt(part: Any, *, native: bool = True) -> Any:
 
     Args:
         part: The manifold or the problem.
-        native: Use our own class where one has the same geometry, which is faster.
-            False runs Pymanopt's operations throughout.
+        native: Use our own class where one has the same geometry, and our own
+            automatic differentiation of a cost, which are faster. False runs
+            Pymanopt's operations throughout.
     """
     if isinstance(part, PymanoptManifold):
         return Bridge(part, native).ours

@@ -69,8 +69,8 @@ class CallCount:
 class CountedCriterion(TunedCriterion):
     """Passes everything on to a criterion of one problem, and counts each point."""
 
-    _criterion: Criterion = nested()
     _count: CallCount
+    _criterion: Criterion = nested()
     _manifold: Any = None
 
     def __attrs_post_init__(self) -> None:
@@ -87,7 +87,7 @@ class CountedCriterion(TunedCriterion):
 
     def bind(self, manifold: Manifold) -> tuple["CountedCriterion", Manifold]:
         bound, manifold = bind(self._criterion, manifold)
-        return CountedCriterion(bound, self._count, manifold), manifold
+        return CountedCriterion(self._count, bound, manifold), manifold
 
     def evaluate(self, x: Array) -> Evaluation:
         evaluation, points = self._criterion.evaluate(x), self._points(x)

@@ -1,16 +1,21 @@
 """A `pymanopt.Problem`, as a criterion."""
 
 import inspect
+from functools import partial
 from typing import Any
 
 import pymanopt
+from pymanopt.autodiff import Function
 
 from manifoldkit.adapters.bridge import Bridge
 from manifoldkit.adapters.conventions import as_tree
 from manifoldkit.adapters.imported import has_ambient_tangents
 from manifoldkit.arrays import Tree
+from manifoldkit.criteria.autodiff import arrays_of
 from manifoldkit.criteria.criterion import Criterion
 from manifoldkit.criteria.functions import from_functions
+
+_LIBRARIES = {"Autograd": "autograd", "PyTorch": "torch", "Jax": "jax"}
 
 
 def is_users(function: Any) -> bool:
@@ -32,6 +37,21 @@ def has_hessian(problem: pymanopt.Problem) -> bool:
     return is_users(problem.riemannian_hessian) or (
         _has(problem, "euclidean_gradient") and _has(problem, "euclidean_hessian")
     )
+
+
+def _is_given(euclidean_derivative: Any) -> bool:
+    return isinstance(inspect.unwrap(euclidean_derivative), Function)
+
+
+def _library(problem: pymanopt.Problem) -> str | None:
+    """Return the library that derives a plain problem's gradient, if it is one of ours."""
+    if type(problem) is not pymanopt.Problem or _is_given(problem.euclidean_gradient):
+        return None
+    return _LIBRARIES.get(str(problem._original_cost._backend))
+
+
+def _spread(cost: Any, x: Tree) -> Any:
+    return cost(*arrays_of(x))
 
 
 class _Functions:
@@ -89,10 +109,19 @@ def imported_criterion(problem: pymanopt.Problem, bridge: Bridge) -> Criterion:
         hessian = functions.euclidean_hessian
     # Without a preconditioner, Pymanopt makes an identity inside its constructor.
     name = getattr(problem.preconditioner, "__qualname__", "")
+    preconditioner = None if name.startswith("Problem.") else functions.precondition
+    if bridge.native and not riemannian and (library := _library(problem)):
+        # Pymanopt would run the cost anew for each value, gradient and product.
+        return from_functions(
+            partial(_spread, problem._original_cost._original_function),
+            autodiff=library,
+            hessian=hessian if _is_given(problem.euclidean_hessian) else None,
+            preconditioner=preconditioner,
+        )
     return from_functions(
         functions.value,
         functions.riemannian_gradient if riemannian else functions.euclidean_gradient,
         hessian=hessian,
-        preconditioner=None if name.startswith("Problem.") else functions.precondition,
+        preconditioner=preconditioner,
         riemannian=riemannian,
     )

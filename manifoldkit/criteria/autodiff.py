@@ -16,16 +16,17 @@ from manifoldkit._support.imports import require
 from manifoldkit.arrays import Array, Tree, first_array, namespace, to_numpy, tree_map
 
 
-def _parts(tree: Tree) -> list[Array]:
+def arrays_of(tree: Tree) -> list[Array]:
+    """Return the arrays of a tree, in order."""
     if isinstance(tree, tuple):
-        return [array for part in tree for array in _parts(part)]
+        return [array for part in tree for array in arrays_of(part)]
     return [tree]
 
 
 def _assemble(parts: Sequence[Any], model: Tree) -> Tree:
     if not isinstance(model, tuple):
         return parts[0]
-    remaining = iter([parts[i] for i in range(len(parts))])
+    remaining = iter(parts)
     return tree_map(lambda _: next(remaining), model)
 
 
@@ -60,72 +61,88 @@ class Differentiated(abc.ABC):
         return self
 
 
+@attrs.define
+class _Tape:
+    """The Hessian at one point, with that point's and its data's arrays."""
+
+    arrays: list[Array] = attrs.Factory(list)
+    operator: Any = None
+    used: bool = False
+
+
 @attrs.frozen(eq=False)
 class _Taped(Differentiated):
     """For libraries that record a computation, and can run it backwards many times."""
 
-    # The arrays of the last Hessian product's point and data, and its operator, until
-    # the next gradient. None keeps nothing.
-    kept: list[Any] | None = None
+    # None keeps nothing.
+    tape: _Tape | None = None
 
     def compiled(self, vectorized: bool) -> Self:
-        return attrs.evolve(self, kept=[])
+        return attrs.evolve(self, tape=_Tape())
 
     def both(self, x: Tree, *data: Array) -> tuple[Array, Tree]:
-        if self.kept:
-            self.kept.clear()
-        value, gradient = self._both(x, data)
+        tape = self.tape or _Tape()
+        # Where products followed the last gradient, they will likely follow this one.
+        twice, tape.used, tape.operator = tape.used, False, None
+        value, gradient, tape.operator = self._record(x, data, twice)
+        tape.arrays = arrays_of((x, data)) if twice else []
         return value, _assemble(gradient, x)
 
     def hessian(self, x: Tree, v: Tree, *data: Array) -> Tree:
-        kept, arrays = [] if self.kept is None else self.kept, _parts((x, data))
-        if not (kept and all(map(_same, kept[0], arrays))):
-            kept[:] = arrays, self._operator(x, data)
-        return _assemble(kept[1](v), x)
+        tape, arrays = self.tape or _Tape(), arrays_of((x, data))
+        if not (tape.operator and all(map(_same, tape.arrays, arrays))):
+            tape.arrays, tape.operator = arrays, self._record(x, data, True)[2]
+        tape.used = True
+        return _assemble(tape.operator(v), x)
 
     @abc.abstractmethod
-    def _both(self, x: Tree, data: tuple) -> tuple[Array, list[Array]]:
-        """Return the value and the parts of the gradient."""
+    def _record(self, x: Tree, data: tuple, twice: bool) -> tuple[Array, list, Any]:
+        """Return the value, the gradient's parts and, if `twice`, the Hessian.
 
-    @abc.abstractmethod
-    def _operator(self, x: Tree, data: tuple) -> Callable[[Tree], list[Array]]:
-        """Return the Hessian: the gradient's own backward pass, as it is symmetric."""
+        That is the gradient's own backward pass, as it is symmetric.
+        """
 
 
 class _Autograd(_Taped):
     def value(self, x: Tree, *data: Array) -> Array:
         return self.function(x, *data)
 
-    def _both(self, x: Tree, data: tuple) -> tuple[Array, list[Array]]:
-        value, conjugates = self._pull_back(_parts(x), x, data)
-        return value, [np.conj(part) for part in conjugates]
-
-    def _operator(self, x: Tree, data: tuple) -> Callable[[Tree], list[Array]]:
-        import autograd.builtins
-        from autograd.core import make_vjp
-
-        def conjugates(parts: Any) -> Any:
-            found = self._pull_back(parts, x, data)[1]
-            # The zero term spares a linear function autograd's warning.
-            terms = [found[i] + 0 * parts[i] for i in range(len(parts))]
-            return autograd.builtins.list(terms)
-
-        back, _ = make_vjp(conjugates, _parts(x))
-        return lambda v: [np.conj(part) for part in back(_parts(v))]
-
-    def _pull_back(self, parts: Any, x: Tree, data: tuple) -> tuple[Any, Any]:
+    def _record(self, x: Tree, data: tuple, twice: bool) -> tuple[Array, list, Any]:
+        from autograd.builtins import list as traced_list
         from autograd.core import make_vjp
         from autograd.extend import vspace
-
-        def call(y: Any) -> Any:
-            return self.function(_assemble(y if several else [y], x), *data)
+        from autograd.tracer import getval
 
         # Tracing a bare array is much faster than tracing a list of one.
-        several = isinstance(x, tuple)
-        back, value = make_vjp(call, parts if several else parts[0])
-        # The space's own `ones` are 1 + i where it is complex.
-        found = back(vspace(value).zeros() + 1)
-        return value, found if several else [found]
+        several, values, parts = isinstance(x, tuple), [], arrays_of(x)
+
+        def packed(arrays: list) -> Any:
+            return traced_list(arrays) if several else arrays[0]
+
+        def unpacked(found: Any) -> list:
+            return [found[i] for i in range(len(parts))] if several else [found]
+
+        def conjugates(y: Any) -> list:
+            back, value = make_vjp(
+                lambda z: self.function(_assemble(unpacked(z), x), *data), y
+            )
+            values.append(getval(value))
+            # The space's own `ones` are 1 + i where it is complex.
+            return unpacked(back(vspace(value).zeros() + 1))
+
+        def traced(y: Any) -> Any:
+            # The zero term spares a linear function autograd's warning.
+            return packed(
+                [g + 0 * a for g, a in zip(conjugates(y), unpacked(y), strict=True)]
+            )
+
+        def apply(v: Tree) -> list[Array]:
+            return list(map(np.conj, unpacked(back(packed(arrays_of(v))))))
+
+        if twice:
+            back, found = make_vjp(traced, packed(parts))
+        gradient = unpacked(found) if twice else conjugates(packed(parts))
+        return values[0], list(map(np.conj, gradient)), apply if twice else None
 
 
 class _Torch(_Taped):
@@ -135,30 +152,7 @@ class _Torch(_Taped):
         with torch.no_grad():
             return _like(self._call(_tensors(x), x, data), x)
 
-    def _both(self, x: Tree, data: tuple) -> tuple[Array, list[Array]]:
-        _, value, gradient = self._backward(x, data, create_graph=False)
-        return _like(value, x), [_like(part, x) for part in gradient]
-
-    def _operator(self, x: Tree, data: tuple) -> Callable[[Tree], list[Array]]:
-        import torch
-
-        parts, _, gradient = self._backward(x, data, create_graph=True)
-
-        def apply(v: Tree) -> list[Array]:
-            # Passing v as `grad_outputs` instead would make torch import SymPy.
-            with torch.enable_grad():
-                pairs = zip(gradient, _tensors(v), strict=True)
-                slope: Any = sum(torch.real((g * w.conj()).sum()) for g, w in pairs)
-            if not slope.requires_grad:
-                return _parts(0 * v)
-            product = torch.autograd.grad(
-                slope, parts, retain_graph=True, materialize_grads=True
-            )
-            return [_like(part, x) for part in product]
-
-        return apply
-
-    def _backward(self, x: Tree, data: tuple, create_graph: bool) -> tuple[Any, ...]:
+    def _record(self, x: Tree, data: tuple, twice: bool) -> tuple[Array, list, Any]:
         import torch
 
         with torch.enable_grad():
@@ -168,10 +162,25 @@ class _Torch(_Taped):
             gradient = torch.autograd.grad(
                 total.sum() if total.ndim else total,
                 parts,
-                create_graph=create_graph,
+                create_graph=twice,
                 materialize_grads=True,
             )
-        return parts, value, gradient
+
+        def apply(v: Tree) -> list[Array]:
+            # Passing v as `grad_outputs` instead would make torch import SymPy.
+            with torch.enable_grad():
+                pairs = zip(gradient, _tensors(v), strict=True)
+                first, *others = ((g * w.conj()).sum() for g, w in pairs)
+                slope = sum(others, first).real
+            if not slope.requires_grad:
+                return arrays_of(0 * v)
+            product = torch.autograd.grad(
+                slope, parts, retain_graph=True, materialize_grads=True
+            )
+            return [_like(part, x) for part in product]
+
+        found = [_like(part, x) for part in gradient]
+        return _like(value, x), found, apply if twice else None
 
     def _call(self, parts: list[Any], x: Tree, data: tuple) -> Any:
         device = parts[0].device
@@ -190,7 +199,7 @@ def _tensors(tree: Tree) -> list[Any]:
         array = np.asarray(array)
         return torch.from_numpy(array if array.flags.carray else array.copy())
 
-    return [tensor(part) for part in _parts(tree)]
+    return [tensor(part) for part in arrays_of(tree)]
 
 
 def _like(tensor: Any, x: Tree) -> Array:
@@ -199,19 +208,26 @@ def _like(tensor: Any, x: Tree) -> Array:
 
 @attrs.frozen(eq=False)
 class _Jax(Differentiated):
-    # By method, its compiled form. None leaves every call uncompiled.
-    programs: dict[str, Callable[..., Any]] | None = None
+    store: Any = attrs.field()
+    # The programs of one solve, by their `layout`. None traces at every call.
+    programs: dict[Any, Any] | None = None
     vectorized: bool = False
 
+    @store.default
+    def _empty_store(self) -> Any:
+        from manifoldkit.criteria.jax_programs import ProgramStore
+
+        return ProgramStore()
+
     def value(self, x: Tree, *data: Array) -> Array:
-        return self._run("_value", x, data)
+        return self._run("value", x, data)
 
     def both(self, x: Tree, *data: Array) -> tuple[Array, Tree]:
-        value, gradient = self._run("_both", x, data)
+        value, gradient = self._run("both", x, data)
         return value, _assemble(gradient, x)
 
     def hessian(self, x: Tree, v: Tree, *data: Array) -> Tree:
-        return _assemble(self._run("_hessian", x, data, _parts(v)), x)
+        return _assemble(self._run("hessian", x, data, arrays_of(v)), x)
 
     def as_data(self, array: Array) -> Array:
         if namespace(array) is np:
@@ -222,46 +238,28 @@ class _Jax(Differentiated):
         return array.astype(np.result_type(array, float)) if inexact else array
 
     def compiled(self, vectorized: bool) -> Self:
-        # A program holds the arrays that the function closes over, and those may be
-        # changed between solves.
         return attrs.evolve(self, programs={}, vectorized=vectorized)
-
-    def _value(self, x: Tree, parts: list, data: tuple) -> Any:
-        return self.function(_assemble(parts, x), *data)
-
-    def _both(self, x: Tree, parts: list, data: tuple) -> Any:
-        import jax
-
-        value, back = jax.vjp(lambda y: self._value(x, y, data), parts)
-        return value, [part.conj() for part in back(jax.numpy.ones_like(value))[0]]
-
-    def _hessian(self, x: Tree, parts: list, data: tuple, v: list) -> Any:
-        import jax
-
-        return jax.jvp(lambda y: self._both(x, y, data)[1], (parts,), (v,))[1]
 
     def _run(self, method: str, x: Tree, *others: Any) -> Any:
         import jax
 
-        arguments, count = (_parts(x), *others), len(first_array(x))
+        from manifoldkit.criteria.jax_programs import layout
+
+        arguments: Any = arrays_of(x), *others
+        count = len(first_array(x))
         if self.vectorized:
             # Each batch size is compiled anew, so sizes are rounded up to powers of 4.
             rows = np.arange(4 ** (((count - 1).bit_length() + 1) // 2)) % count
             arguments = jax.tree.map(lambda a: a[rows], arguments)
 
-        def plain(*inputs: Any) -> Any:
-            return getattr(self, method)(x, *inputs)
+        def call(parts: list, data: tuple) -> Any:
+            return self.function(_assemble(parts, x), *data)
 
+        programs = {} if self.programs is None else self.programs
         with jax.enable_x64(True):
-            programs = {method: plain} if self.programs is None else self.programs
-            if method not in programs:
-                programs[method] = jax.jit(plain)
-            try:
-                answer = programs[method](*arguments)
-            except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
-                # The function branches on its numbers, which compiled code cannot.
-                programs[method] = plain
-                answer = plain(*arguments)
+            if (key := layout(*arguments[:2])) not in programs:
+                programs[key] = self.store.program(call, *arguments[:2])
+            answer = getattr(programs[key], method)(*arguments)
         answer = jax.tree.map(np.asarray, answer)
         if self.vectorized:
             return jax.tree.map(lambda a: a[:count] if a.ndim else a, answer)

@@ -55,8 +55,9 @@ def test_all_solvers_agree_and_their_counts_are_true(form):
     runs = compare(*getattr(watched, form)(), starts=2).runs
     assert len(runs) == 12
     assert_allclose([run.value for run in runs], 1, rtol=1e-10)
-    # One call of each warms up, and an evaluation after each run gives its figures.
-    for kind, outside in {"values": 14, "gradients": 14, "hessians": 1}.items():
+    # A few calls warm up, and an evaluation after each run gives its figures.
+    others = {"ours": (14, 14, 1), "theirs": (14, 16, 2)}[form]
+    for kind, outside in zip(("values", "gradients", "hessians"), others, strict=True):
         assert sum(getattr(run, kind) for run in runs) + outside == watched.calls[kind]
     for run in runs:
         gradient = SPHERE.project(run.x, 2 * C @ run.x)

@@ -226,3 +226,34 @@ def test_a_problem_without_a_gradient_is_refused():
     problem = pymanopt.Problem(sphere, pymanopt.function.numpy(sphere)(lambda x: x[0]))
     with pytest.raises(ValueError, match="no gradient"):
         from_pymanopt(problem)
+
+
+@pytest.mark.parametrize("library", ["autograd", "pytorch", "jax"])
+def test_each_backend_gives_pymanopts_own_derivatives(library):
+    pytest.importorskip(library.removeprefix("py"))
+    manifold = theirs.Product([theirs.ComplexCircle(3), theirs.Sphere(3)])
+    real = anp.real if library == "autograd" else lambda z: z.real
+    wrap = getattr(pymanopt.function, library)(manifold)
+    problem = pymanopt.Problem(
+        manifold, wrap(lambda z, r: real(z * z * z * r * r).sum())
+    )
+    criterion, ours = from_pymanopt(problem)
+    x, v = ours.random_point(0), ours.random_point(1)
+    value, gradient, _ = criterion.evaluate(x)
+    assert_allclose(value, problem.cost(x))
+    assert gap(gradient, as_tree(problem.euclidean_gradient(x))) < 1e-13
+    assert (
+        gap(criterion.hessian(x, v), as_tree(problem.euclidean_hessian(x, v))) < 1e-13
+    )
+
+
+@pytest.mark.parametrize("given", ["euclidean_gradient", "euclidean_hessian"])
+def test_a_derivative_given_beside_a_differentiable_cost_is_what_runs(given):
+    wrap = pymanopt.function.autograd(plane := theirs.Euclidean(2))
+    options = {given: wrap(lambda *x: 7 * x[-1])}
+    criterion, _ = from_pymanopt(
+        pymanopt.Problem(plane, wrap(lambda x: x @ x), **options)
+    )
+    x = np.ones(2)
+    found = criterion.evaluate(x).gradient[0], criterion.hessian(x, x)[0]
+    assert found == ((7, 2) if given == "euclidean_gradient" else (2, 7))

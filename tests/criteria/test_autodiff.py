@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -114,15 +116,53 @@ def test_a_function_may_branch_and_leave_its_domain(library):
     assert_allclose(result.x, 0.02, rtol=1e-5)
 
 
-def test_jax_sees_changes_between_solves_and_keeps_its_settings():
+@pytest.mark.parametrize("change", ["rebound", "in place", "number", "nested jit"])
+def test_jax_sees_changes_between_solves_and_keeps_its_settings(change):
     jax = pytest.importorskip("jax")
-    weights = np.array([1.0, 2, 3])
+    weights, shift = np.array([1.0, 2, 3]), 0.1
+
+    def value(x):
+        return (weights * x) @ x + shift
+
+    def nested(x):
+        return jax.jit(lambda y: value(y))(x)
+
     with jax.enable_x64(False):
-        criterion = mk.from_functions(lambda x: (weights * x) @ x, autodiff="jax")
-        assert_allclose(mk.maximize(criterion, mk.RealHypersphere(3)).value, 3, 1e-12)
-        weights = np.array([1.0, 7, 3])
-        assert_allclose(mk.maximize(criterion, mk.RealHypersphere(3)).value, 7, 1e-12)
+        function = nested if change == "nested jit" else value
+        criterion = mk.from_functions(function, autodiff="jax")
+        assert_allclose(mk.maximize(criterion, mk.RealHypersphere(3)).value, 3.1, 1e-12)
+        if change == "number":
+            shift += 1e-10
+        elif change == "in place":
+            weights[1] = 7
+        else:
+            weights = np.array([1.0, 7, 3])
+        found = mk.maximize(criterion, mk.RealHypersphere(3)).value
+        assert_allclose(found, weights.max() + shift, 1e-12)
         assert jax.numpy.ones(1).dtype == np.float32
+
+
+WEIGHTS = np.array([1.0, 2, 3])
+
+
+def weighted(x):
+    return (WEIGHTS * x) @ x
+
+
+def test_jax_compiles_once_for_a_criterion(caplog, monkeypatch):
+    jax = pytest.importorskip("jax")
+    criterion = mk.from_functions(weighted, autodiff="jax")
+    compiled, stepper = [], mk.TrustRegionStepper()
+    for top in 3.0, 5.0:
+        monkeypatch.setitem(globals(), "WEIGHTS", np.array([1, 2, top]))
+        caplog.clear()
+        with jax.log_compiles():
+            result = mk.maximize(criterion, mk.RealHypersphere(3), stepper=stepper)
+        assert_allclose(result.value, top)
+        compiled.append("Compiling" in caplog.text)
+    assert compiled == [True, False]
+    twin = pickle.loads(pickle.dumps(criterion))
+    assert_allclose(twin.evaluate(np.ones(3)).gradient, 2 * WEIGHTS)
 
 
 def test_torch_data_keep_the_solve_in_torch():
