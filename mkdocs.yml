@@ -37,6 +37,7 @@ nav:
       - tutorials/stepsize.md
       - tutorials/direction.md
       - pymanopt.md
+      - comparison.md
   - Applications:
       - quotient.md
       - precoding.md

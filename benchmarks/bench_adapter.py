@@ -1,7 +1,8 @@
 """The Pymanopt adapter, and criteria by automatic differentiation
 
 Both sides get the same functions and the same three starts, and stop at a gradient norm
-of 1e-6. Times are totals over the starts, with the conversion included. Against our
+of 1e-6. Times are totals over the starts, with one conversion, and so JAX's compiling,
+included. Against our
 solvers stands the faster of Pymanopt's conjugate gradients and trust regions, the latter
 with a Hessian wherever Pymanopt can use one. Against a part of ours inside one of
 Pymanopt's optimisers stands the same optimiser with Pymanopt's own part; there the
@@ -11,6 +12,7 @@ first.
 
 import importlib
 import importlib.util
+from functools import partial
 
 import numpy as np
 import pymanopt
@@ -100,10 +102,13 @@ def against_the_best(job, problem, convert, peers=tuple(PEERS)):
     }
     name = min(trials, key=lambda name: trials[name][0])
     peer_seconds, expected = trials[name]
+
+    def solve(solver):
+        criterion, manifold = convert()
+        return [solver.minimize(criterion, manifold, x).x for x in points]
+
     for method, solver in SOLVERS.items():
-        seconds, found = best_time(
-            lambda solver=solver: [solver.minimize(*convert(), x).x for x in points]
-        )
+        seconds, found = best_time(partial(solve, solver))
         note = evidence(problem, found, expected)
         yield Row(
             f"{job}, {method}", seconds, f"Pymanopt {name}", peer_seconds, 2, note
@@ -146,10 +151,11 @@ def differentiated(library, module):
 
     manifold = manifolds.ComplexGrassmann(60, 3)
     backend = getattr(pymanopt.function, library.replace("torch", "pytorch"))
+    problem = pymanopt.Problem(manifold, backend(manifold)(cost))
     return against_the_best(
-        f"from_functions(autodiff={library!r}): ComplexGrassmann(60, 3)",
-        pymanopt.Problem(manifold, backend(manifold)(cost)),
-        lambda: (mk.from_functions(cost, autodiff=library), mk.ComplexGrassmann(60, 3)),
+        f"from_pymanopt or autodiff={library!r}: ComplexGrassmann(60, 3)",
+        problem,
+        lambda: from_pymanopt(problem),
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -88,6 +88,11 @@ class CountedCriterion(TunedCriterion):
     def bind(self, manifold: Manifold) -> tuple["CountedCriterion", Manifold]:
         bound, manifold = bind(self._criterion, manifold)
         return CountedCriterion(self._count, bound, manifold), manifold
+
+    def aimed(self, maximize: bool) -> Self:
+        if not isinstance(self._criterion, TunedCriterion):
+            return self
+        return attrs.evolve(self, criterion=self._criterion.aimed(maximize))
 
     def evaluate(self, x: Array) -> Evaluation:
         evaluation, points = self._criterion.evaluate(x), self._points(x)

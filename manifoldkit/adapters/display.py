@@ -9,7 +9,6 @@ from rich.cells import cell_len
 
 from manifoldkit._support.imports import require
 
-EVALUATIONS = "values + gradients + Hessian products"
 _HEADINGS = {"seconds": "time", "hessians": "Hessians"}
 _FORMATS = {"gradient_norm": ".1e", "success_rate": ".0%"}
 # A spreadsheet runs a cell that begins with one of these, unless an apostrophe leads.
@@ -51,6 +50,16 @@ def two_panels() -> Any:
 def style(index: int) -> dict[str, Any]:
     """Return a solver's line style. Dashes take over when the ten colours run out."""
     return {"color": f"C{index}", "linestyle": ("-", "--", ":", "-.")[index // 10 % 4]}
+
+
+def plain_ticks(axes: Any) -> None:
+    """Label a logarithmic x-axis with plain numbers: 1, 2, 5, 10 where they fit."""
+    ticker = require("matplotlib.ticker", "plot")
+    low, high = axes.get_xlim()
+    steps = (1, 2, 5) if high < 1000 * low else (1,)
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=steps))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def with_legend(axes: Any, handles: dict[str, Any]) -> Any:

@@ -15,7 +15,13 @@ from manifoldkit.adapters.exported import ExportedManifold
 from manifoldkit.arrays import Array, Tree, convert_like, namespace, to_numpy, tree_map
 from manifoldkit.criteria.calling import SEQUENCES
 from manifoldkit.criteria.criterion import Criterion
-from manifoldkit.criteria.hooks import bind, decode, encode, prototype_of
+from manifoldkit.criteria.hooks import (
+    TunedCriterion,
+    bind,
+    decode,
+    encode,
+    prototype_of,
+)
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.problem import Point, Problem, pose
 from manifoldkit.result import Status
@@ -69,7 +75,10 @@ class ExportedProblem(pymanopt.Problem):
     def __init__(
         self, criterion: Criterion, manifold: Manifold, maximize: bool
     ) -> None:
-        self.bound = pose(*bind(criterion, manifold), maximize)
+        bound, fitted = bind(criterion, manifold)
+        if isinstance(bound, TunedCriterion):
+            bound = bound.aimed(maximize)
+        self.bound = pose(bound, fitted, maximize)
         fault = self.bound.criterion.faults(self.bound.manifold)
         if fault is not None and int(fault):
             raise ValueError(Status(int(fault)).message)

@@ -119,12 +119,18 @@ class Comparison:
             style = display.style(index) | {"alpha": max(0.6, 1 / len(runs))}
             for curve in (run.curve for run in runs):
                 gap = np.maximum(abs(getattr(curve, y) - best), floor)
-                (handles[name],) = axes[0].plot(curve.calls, gap, **style)
-                axes[1].plot(1e3 * curve.seconds, gap, **style)
+                # An entry that repeats the last would draw a staircase.
+                new = np.diff(gap, prepend=np.nan) != 0
+                (handles[name],) = axes[0].plot(curve.calls[new], gap[new], **style)
+                axes[1].plot(1e3 * curve.seconds[new], gap[new], **style)
         label = "distance from the best value" if y == "value" else "gradient norm"
         scales = {"xscale": "log", "yscale": "log"}
-        axes[0].set(xlabel=display.EVALUATIONS, ylabel=label, **scales)
+        axes[0].set(
+            xlabel="values + gradients + Hessian products", ylabel=label, **scales
+        )
         axes[1].set(xlabel="milliseconds", **scales)
+        for panel in axes:
+            display.plain_ticks(panel)
         return display.with_legend(axes[0], handles)
 
 

@@ -108,9 +108,9 @@ class Suite:
                 shares = np.searchsorted(np.sort(found), corners, "right") / len(found)
                 style = display.style(index) | {"where": "post"}
                 (handles[name],) = panel.step(corners, shares, **style)
-            panel.set_xscale("log", base=2)
-            panel.xaxis.set_major_formatter("{x:g}")
-            spent = "time" if cost == "seconds" else display.EVALUATIONS
+            panel.set_xscale("log")
+            display.plain_ticks(panel)
+            spent = "time" if cost == "seconds" else cost
             label = f"{spent}, as a multiple of the least"
             panel.set(xlabel=label, xlim=(1, edge), ylim=(-0.02, 1.02))
         axes[0].set_ylabel("share of the runs that succeeded")
