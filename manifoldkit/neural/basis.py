@@ -11,15 +11,16 @@ def sparsest_basis(rows: np.ndarray, subspace: Subspace) -> np.ndarray:
     Independent sets form a matroid, so the greedy choice is the best among `rows`.
     """
     rows = rows[np.argsort(np.count_nonzero(rows, axis=1), kind="stable")]
-    m, supports = subspace.null.shape[1], set()
+    (n, m), supports = subspace.null.shape, set()
     chosen: list[int] = []
     basis, least = np.empty((m, m)), min(max(1e-5, 10 * subspace.noise), 0.1)
     for index, q in enumerate(rows @ subspace.null):
-        # A row of minimal support is fixed by that support.
+        # A row of minimal support is fixed by that support; a wider one is not.
         support = (rows[index] != 0).tobytes()
         if support in supports:
             continue
-        supports.add(support)
+        if np.count_nonzero(rows[index]) <= n - m + 1:
+            supports.add(support)
         known = basis[: len(chosen)]
         for _ in range(2):
             q = q - (known @ q) @ known
@@ -40,5 +41,6 @@ def readable(rows: np.ndarray, noise: float) -> np.ndarray:
         scaled = multiple * rows[pending]
         rounded = np.round(scaled) + 0.0
         whole = abs(scaled - rounded).max(axis=1) <= multiple * noise
+        whole &= np.all((rounded != 0) == (scaled != 0), axis=1)
         rows[pending[whole]], pending = rounded[whole], pending[~whole]
     return rows

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from manifoldkit._support.validators import check_choice, check_count
 from manifoldkit.neural.hebbian_fields import OuterProducts
-from manifoldkit.neural.patterns import PatternEstimator, binary_low
+from manifoldkit.neural.memory import Memory
+from manifoldkit.neural.patterns import binary_low
 from manifoldkit.neural.recall import iterate
 from manifoldkit.neural.symmetry import MAX_GROUP_ENTRIES, permutation_group
 from manifoldkit.neural.tensors import FORMS, MAX_WEIGHTS, contract, require_range
@@ -21,7 +22,7 @@ MAX_CENTERED_ORDER = 10
 
 
 @attrs.define(eq=False, slots=False, repr=False)
-class HebbianMemory(PatternEstimator):
+class HebbianMemory(Memory):
     """Binary patterns stored in the weights w_ijk = Σ_μ c_i c_j c_k, of any order.
 
     Patterns x^μ are read as ±1, and c^μ is x^μ or x^μ − mean. Recall updates all

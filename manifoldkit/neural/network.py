@@ -13,9 +13,9 @@ from manifoldkit._support.validators import check_choice, check_count, check_num
 from manifoldkit.arrays import Seed
 from manifoldkit.neural.basis import readable, sparsest_basis
 from manifoldkit.neural.correction import RULES, Corrector, Prior, allowed_moves
+from manifoldkit.neural.memory import Memory
 from manifoldkit.neural.online import learn_online
 from manifoldkit.neural.patterns import (
-    PatternEstimator,
     binary_low,
     precision,
     read_array,
@@ -28,7 +28,7 @@ MAX_COORDINATES = 5_000
 
 
 @attrs.define(eq=False, slots=False, repr=False)
-class ConstraintNetwork(PatternEstimator):
+class ConstraintNetwork(Memory):
     """Learns a sparse W with Wx = b, then corrects probes until they satisfy it.
 
     It recalls any pattern in the span of the training patterns, seen or not.
@@ -100,15 +100,19 @@ class ConstraintNetwork(PatternEstimator):
         _require_size(x.shape[1])
         require_range("patterns", x, 1)
         origin = x.mean(axis=0) * bool(self.fit_offsets)
-        error = precision(given) * scipy.linalg.norm(x.ravel())
-        subspace = Subspace.of(x - origin, error, self.tol)
-        _check_rank(subspace, x - origin, bool(self.fit_offsets))
+        # The noise that `tol` allows for is taken to be alike in all coordinates.
+        units = _units(x, origin, precision(given)) ** (self.tol is None)
+        error = precision(given) * scipy.linalg.norm((x / units).ravel())
+        even = (x - origin) / units
+        subspace = Subspace.of(even, error, self.tol)
+        _check_rank(subspace, even, bool(self.fit_offsets))
 
-        weights = self._learn(subspace, x - origin)
-        corrector = Corrector.of(weights, subspace.null, origin)
+        weights = readable(self._learn(subspace, even) / units, subspace.noise)
+        null = np.linalg.qr(subspace.null / units[:, None])[0]
+        corrector = Corrector.of(weights, null, origin)
         scale = max(abs(x).max(), 1.0)
         misfit = abs(x @ weights.T - corrector.offsets).max(axis=0)
-        prior = Prior.of(x, subspace.span)
+        prior = Prior.of(x, np.linalg.qr(subspace.span * units[:, None])[0])
         corrector = attrs.evolve(
             corrector, slack=3 * misfit / scale, scale=scale, prior=prior
         )
@@ -171,7 +175,7 @@ class ConstraintNetwork(PatternEstimator):
         if not self.converged_:
             warnings.warn(trouble, ConvergenceWarning, stacklevel=3)
         weights = np.zeros((len(rows), len(covered)))
-        weights[:, covered] = readable(rows, subspace.noise)
+        weights[:, covered] = rows
         return weights
 
     def _adopt(
@@ -186,6 +190,17 @@ class ConstraintNetwork(PatternEstimator):
 def _require_size(n: int) -> None:
     if n > MAX_COORDINATES:
         raise ValueError(f"{n:,} coordinates are past the limit of {MAX_COORDINATES:,}")
+
+
+def _units(x: np.ndarray, origin: np.ndarray, rounding: float) -> np.ndarray:
+    """Return each coordinate's size over the usual one, as a power of 4.
+
+    Coordinates of like size stay as they are, and so do those that hold only rounding.
+    """
+    size = abs(x - origin).max(axis=0)
+    varies = size > np.maximum(4 * rounding * abs(origin), 1e-14 * size.max())
+    usual = np.median(size[varies]) if varies.any() else 1.0
+    return 4.0 ** np.round(np.log2(np.where(varies, size / usual, 1)) / 2)
 
 
 def _check_rank(subspace: Subspace, x: np.ndarray, centered: bool) -> None:

@@ -104,7 +104,7 @@ class HigherOrderPerceptron(ClassifierMixin, PatternEstimator):
             warnings.warn(
                 f"the perceptron has not converged: {wrong} of {len(x)} samples are "
                 f"wrong after {self.n_iter_} epochs. Order {self.order} may be too "
-                "low to separate them; if it is not, raise max_epochs",
+                "low to separate them; if it is not, scale the inputs or raise max_epochs",
                 ConvergenceWarning,
                 stacklevel=2,
             )
