@@ -86,6 +86,18 @@ def gaussian_bell(y: Array) -> Contrast:
     return Contrast(mean - gaussian, score, -1.0, (1 + 1 / axes) * spread - mean)
 
 
+def tilted_bell(y: Array) -> Contrast:
+    """Measure E y exp(−y²/2) of real outputs: a skewness that outliers barely move.
+
+    It is scaled to the sampling error of `gaussian_bell` (Hyvärinen, 1998).
+    """
+    xp, square, weight = namespace(y), y * y, 0.47
+    bell = xp.exp(-0.5 * square)
+    score = bell - square * bell
+    value, pull = mean_product(y, bell), mean_product(y, score)
+    return Contrast(weight * value, score, weight, -2 * weight * (value + pull))
+
+
 def along_circle(
     y: Array, w: Array, improper: bool
 ) -> Callable[[Array], tuple[Array, Array]]:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import manifoldkit as mk
+from manifoldkit.arrays import to_numpy
 
 PAM = np.array([-3.0, -1, 1, 3])
 QAM = (PAM[:, None] + 1j * PAM).ravel()
@@ -100,6 +101,97 @@ def test_a_known_alphabet_lowers_the_interference_and_locks_the_phase(alphabet):
     assert abs(found.output[..., None] - symbols).min(axis=-1).mean() < 0.07
 
 
+def heard(alphabet, channels, step=1, count=5000, noise=10**-1.5, seed=0):
+    """Return what antennas `(antennas, T)` hear of one source, `step` samples a symbol."""
+    rng = np.random.default_rng(seed)
+    pulses = np.kron(rng.choice(alphabet, count), np.arange(step) == 0)
+    clean = np.array([lfilter(channel, 1, pulses) for channel in channels])
+    unit = [1, 1j] / np.sqrt(2) if np.iscomplexobj(clean) else [1, 0]
+    hiss = rng.normal(size=(*clean.shape, 2)) @ unit
+    return clean + noise * hiss * clean.std(axis=1, keepdims=True)
+
+
+PROAKIS_B = [0.407, 0.815, 0.407]
+PAIR = np.array([PROAKIS_B, [0.8, -0.3, 0.5]])
+
+
+@ALPHABETS
+@pytest.mark.parametrize("known", [False, True])
+@pytest.mark.parametrize("taps", [5, 21])
+def test_a_second_antenna_undoes_a_spectral_null(alphabet, known, taps):
+    signal, known = heard(alphabet, PAIR), alphabet if known else None
+    one = mk.deconvolve(signal[0], taps)
+    assert mk.intersymbol_interference(PROAKIS_B, one.filter) > -12
+    both = mk.deconvolve(signal, taps, alphabet=known, antenna_axis=0)
+    assert both.converged
+    assert mk.intersymbol_interference(PAIR, both.filter, antenna_axis=0) < -23
+
+
+@ALPHABETS
+@pytest.mark.parametrize("noise", [0, 10**-1.5])
+@pytest.mark.parametrize(("step", "delay"), [(2, 0), (2, 0.5), (4, 0.3)])
+def test_several_samples_a_symbol_need_no_timing(alphabet, noise, step, delay):
+    def pulse(t):
+        return np.sinc(t) * np.cos(0.35 * np.pi * t) / (1 - (0.7 * t) ** 2)
+
+    time = np.arange(-6 * step, 6 * step) / step - delay
+    channel = pulse(time) + 0.6 * pulse(time - 1.2)
+    (signal,) = heard(alphabet, [channel], step, noise=noise)
+    found = mk.deconvolve(signal, 11, samples_per_symbol=step)
+    assert found.converged
+    assert (
+        mk.intersymbol_interference(channel, found.filter, samples_per_symbol=step)
+        < -20
+    )
+
+
+@COSTS
+@ALPHABETS
+@pytest.mark.parametrize(("step", "length"), [(1, 400), (2, 401), (3, 404)])
+def test_the_output_is_the_sum_of_the_filtered_antennas(kind, alphabet, step, length):
+    signal = heard(alphabet, PAIR, step, 400, noise=0.3)[:, :length] + 3
+    criterion = kind(signal.T, 4, samples_per_symbol=step, antenna_axis=1)
+    assert mk.check_criterion(criterion, criterion.sphere).ok
+    x = criterion.sphere.random_point(0)
+    pairs = zip(signal, criterion.filter(x), strict=True)
+    y = sum(np.convolve(*pair, "valid")[::step] for pair in pairs)
+    assert_allclose(criterion.output(x), y - y.mean(), atol=1e-12)
+    assert_allclose(y.var(), 1)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "array_api_strict"])
+@pytest.mark.parametrize("alphabet", [None, QAM])
+def test_dead_deaf_twin_and_noiseless_antennas_in_mixed_units(library, alphabet):
+    xp, gains = pytest.importorskip(library), np.array([[1], [1e-9], [1e6]])
+    channels = np.vstack([np.zeros(3), PAIR])
+    signal = np.array(
+        [heard(QAM, channels, noise=noise) for noise in (0.03,) * 3 + (0,)]
+    )
+    signal[1, 0] = np.random.default_rng(0).normal(size=10_000).view(complex)
+    signal[2, 0] = signal[2, 1]
+    channels = np.array([channels, channels, channels[[1, 1, 2]], channels]) * gains
+    signal = xp.asarray((signal * gains).astype(np.complex64))
+    found = mk.deconvolve(signal, 5, alphabet=alphabet, antenna_axis=1)
+    assert list(found.status) == [mk.Status.CONVERGED] * 4
+    assert (
+        mk.intersymbol_interference(channels, found.filter, antenna_axis=1).max() < -23
+    )
+    alone = mk.deconvolve(signal[3, ...], 5, alphabet=alphabet, antenna_axis=0)
+    assert_allclose(to_numpy(found.output)[3], to_numpy(alone.output), atol=0.01)
+
+
+@pytest.mark.parametrize("card", ["intel5300", "atheros"])
+def test_measured_channels_to_three_antennas(data, card):
+    spectra = np.load(data / f"mimo/{card}_3x2.npz")["H"][:5, :, :, 0]
+    channels = np.fft.fftshift(np.fft.ifft(spectra.mT), axes=-1)
+    signal = np.array([heard(QAM, each, count=8000) for each in channels])
+    found = mk.deconvolve(signal, antenna_axis=-2)
+    assert found.converged.all()
+    assert (
+        mk.intersymbol_interference(channels, found.filter, antenna_axis=-2).max() < -18
+    )
+
+
 def test_a_sparse_source():
     signal = received(np.r_[np.zeros(30), PAM])
     assert mk.intersymbol_interference(CHANNEL, mk.deconvolve(signal).filter) < -25
@@ -140,6 +232,11 @@ def test_bad_input_is_named():
         (signal[:, None], {}, "last axis"),
         (np.full(300, 0.1), {}, "constant"),
         (np.sin(np.arange(300)), {}, "singular"),
+        (signal, {"antenna_axis": 0}, "axes of antennas and time"),
+        (signal[None], {"antenna_axis": 2}, "antenna_axis must be"),
+        (signal, {"samples_per_symbol": 0}, "samples_per_symbol must be"),
+        (signal, {"samples_per_symbol": 3}, "too few samples"),
+        (signal[0], {}, "too few samples"),
         (signal, {"taps": 0}, "taps must be at least 1"),
         (signal, {"alphabet": [1, 1]}, "two different"),
         (signal, {"alphabet": QAM}, "signal is real"),

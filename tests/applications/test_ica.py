@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.io import wavfile
-from scipy.stats import kurtosis
+from scipy.signal import lfilter
+from scipy.stats import kurtosis, zscore
 from sklearn.decomposition import FastICA
 
 import manifoldkit as mk
+from manifoldkit.arrays import to_numpy
 
 
 def mixture(field=float, count=3000, batch=(), seed=0):
@@ -119,15 +121,104 @@ def test_a_pair_on_a_saddle_is_turned(count):
     assert matches(sources, criterion.sources(turned[0])).min() > 0.99
 
 
-def test_the_three_sounds_are_unmixed(data):
+@pytest.fixture
+def sounds(data):
     files = (data / "signals" / f"source{i}.wav" for i in (5, 7, 9))
-    sounds = np.stack([wavfile.read(file)[1] for file in files], axis=1)
+    return np.stack([wavfile.read(file)[1] for file in files], axis=1)
+
+
+def test_the_three_sounds_are_unmixed(sounds):
     for mixing in np.random.default_rng(0).normal(size=(3, 3, 3)):
         found = mk.independent_components(sounds @ mixing)
         assert matches(found.sources, sounds).min() > 0.999
 
 
-def test_the_foetal_heartbeat_is_drawn_out(data):
+NOISES = {
+    "white": lambda rng, shape: rng.normal(size=shape),
+    "laplacian": lambda rng, shape: rng.laplace(size=shape),
+    "uniform": lambda rng, shape: rng.uniform(-2, 2, shape),
+    "uneven": lambda rng, shape: (
+        rng.normal(size=shape) * np.geomspace(0.1, 3, shape[1])
+    ),
+    "correlated": lambda rng, shape: rng.normal(size=shape).cumsum(axis=1) / 4,
+    "slow": lambda rng, shape: lfilter(
+        [0.5], [1, -0.9], rng.normal(size=shape), axis=0
+    ),
+}
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize("contrast", ["gauss", "kurtosis"])
+@pytest.mark.parametrize("p", [3, 4])
+def test_noise_is_never_taken_for_a_nearly_gaussian_sound(sounds, noise, contrast, p):
+    sources, rng = zscore(sounds[10_000:20_000]), np.random.default_rng(p)
+    samples = sources @ rng.normal(size=(3, 32)) + 0.1 * NOISES[noise](
+        rng, (10_000, 32)
+    )
+    samples = (samples * 10 ** rng.uniform(-6, 6, 32)).astype(np.float32)
+    found = mk.independent_components(samples, p, contrast=contrast)
+    assert found.converged
+    # A fourth output is noise, with which that sound can mix unseen.
+    assert matches(found.sources, sources).min() > (0.97 if p == 3 else 0.7)
+
+
+@pytest.mark.parametrize("field", [float, complex])
+@pytest.mark.parametrize("sensor_noise", [0, 0.01])
+def test_faint_sources_are_preferred_to_loud_noise(field, sensor_noise):
+    sources, rng = mixture(field)[0][:, [0, 3]], np.random.default_rng(1)
+
+    def normal(rows, columns):
+        return rng.normal(size=(rows, columns, 2)) @ [1, 1j if field is complex else 0]
+
+    samples = np.c_[sources, 100 * normal(3000, 3)] @ normal(5, 12)
+    found = mk.independent_components(samples + sensor_noise * normal(3000, 12), 2)
+    assert matches(found.sources, sources).min() > 0.99
+
+
+@pytest.mark.parametrize("p", [1, 2, 5])
+@pytest.mark.parametrize(
+    "mixing",
+    [np.eye(8), np.eye(8) + 0.5, np.diag([50, 50] + [1] * 6) @ (np.eye(8) + 0.1)],
+)
+def test_weak_directions_that_hold_sources_are_not_taken_for_noise(p, mixing):
+    sources = np.random.default_rng(0).laplace(size=(8000, 8))
+    found = mk.independent_components(sources @ mixing, p)
+    assert matches(sources, found.sources).min() > 0.985
+
+
+def test_the_difference_of_two_skewed_sources_is_no_source():
+    rng = np.random.default_rng(0)
+    sources = rng.exponential(size=(20, 4000, 6))
+    samples = sources @ rng.normal(size=(20, 6, 6))
+    found = mk.independent_components(samples, 2).sources
+    assert min(matches(*pair).min() for pair in zip(sources, found, strict=True)) > 0.99
+    assert mk.check_criterion(
+        mk.NonGaussianity(samples[0], "skew"), mk.Stiefel(6, 2)
+    ).ok
+
+
+def test_slow_waves_are_not_taken_for_slow_noise():
+    time = np.linspace(0, 16, 2000)
+    sources = np.c_[np.sin(2 * time), np.sign(np.sin(3 * time)), time % 1]
+    found = mk.independent_components(
+        sources @ [[1, 0.5, 1.5], [1, 2, 1], [1, 1, 2]], 2
+    )
+    assert matches(sources, found.sources).min() > 0.98
+
+
+def test_more_channels_than_samples():
+    rng = np.random.default_rng(0)
+    sources = rng.uniform(size=(200, 3))
+    samples = sources @ rng.normal(size=(3, 5000)) + 0.2 * rng.normal(size=(200, 5000))
+    found = mk.independent_components(samples, 3)
+    assert matches(found.sources, sources).min() > 0.97
+    assert_allclose(found.sources, (samples - found.mean) @ found.unmixing.T, atol=1e-9)
+    assert_allclose(found.unmixing @ found.mixing, np.eye(3), atol=1e-9)
+
+
+@pytest.mark.parametrize("p", [None, 3, 4, 5, 6])
+@pytest.mark.parametrize("count", [2500, 1250])
+def test_the_foetal_heartbeat_is_drawn_out(data, p, count):
     def beat(signal):
         """Return the rate a minute at which the power repeats, and how strongly."""
         power = signal**2 - np.mean(signal**2)
@@ -135,10 +226,31 @@ def test_the_foetal_heartbeat_is_drawn_out(data):
         lag = 75 + np.argmax(lags[75:250])
         return 60 * 250 / lag, lags[lag] / lags[0]
 
-    electrodes = np.loadtxt(data / "signals/foetal_ecg.dat")[:, 1:]
+    electrodes = np.loadtxt(data / "signals/foetal_ecg.dat")[-count:, 1:]
     assert all(beat(channel)[0] < 95 for channel in electrodes.T)
-    beats = [beat(source) for source in mk.independent_components(electrodes).sources.T]
+    beats = map(beat, mk.independent_components(electrodes, p).sources.T)
     assert any(130 < rate < 140 and strength > 0.5 for rate, strength in beats)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "array_api_strict"])
+def test_each_problem_of_a_batch_gets_the_answer_that_it_has_alone(library):
+    xp, rng = pytest.importorskip(library), np.random.default_rng(0)
+    sources = rng.laplace(size=(2, 3, 2000, 8))
+    # Of the ranks 2, 3 and 8; two sources in noise; too low a rank; and not finite.
+    kept = np.arange(8)[:, None] < np.reshape([2, 3, 8, 2, 1, 8], (2, 3, 1, 1))
+    samples = sources @ (rng.normal(size=(2, 3, 8, 8)) * kept)
+    samples[1, 0] += 0.05 * rng.normal(size=(2000, 8))
+    samples[1, 2, 0, 0] = np.nan
+    found = mk.independent_components(xp.asarray(samples), 2, history=True)
+    assert list(found.status[1, 1:]) == [mk.Status.BAD_DATA] * 2
+    for i in [(0, 0), (0, 1), (0, 2), (1, 0)]:
+        alone = mk.independent_components(xp.asarray(samples[i]), 2)
+        assert found.status[i] is mk.Status.CONVERGED
+        assert_allclose(to_numpy(found.sources)[i], to_numpy(alone.sources), atol=0.01)
+        assert matches(sources[i], to_numpy(alone.sources)).min() > 0.98
+        assert_allclose(
+            found.result.history.value[-1][i], alone.result.value, rtol=1e-4
+        )
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -168,6 +280,7 @@ def test_bad_input_is_named():
         (samples[:, 0], {}, "too few samples"),
         (np.full((100, 3), 0.1), {}, "constant"),
         (samples[:, [0, 1, 1]], {"p": 3}, "rank"),
+        (samples + 0j, {"contrast": "skew"}, "needs real samples"),
         (samples, {"p": 0}, "at least 1"),
         (samples, {"contrast": "tanh"}, "contrast must be"),
     ):
@@ -199,7 +312,7 @@ def test_other_array_libraries(library, field, p, count):
     sources, samples = mixture(field, count, (2,))
     found = mk.independent_components(xp.asarray(samples), p).sources
     assert type(found) is type(xp.asarray(samples))
-    assert matches(sources[1], mk.arrays.to_numpy(found)[1]).min() > 0.99
+    assert matches(sources[1], to_numpy(found)[1]).min() > 0.99
 
 
 def test_faint_samples_give_the_same_sources():

@@ -21,8 +21,6 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.manifolds.manifold import Manifold
 
-_PAIRING = np.array([[0, -0.5, 0, 0], [-0.5, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
-
 
 @attrs.frozen(eq=False, init=False)
 class Bussgang(Equalizer):
@@ -33,15 +31,19 @@ class Bussgang(Equalizer):
     −σ² E ln meanₛ exp(−|y − s|²/2σ²), with the noise's variance σ² along each axis.
 
     Args:
-        signal: The received samples, of shape `(..., T)`.
-        taps: The length L of the equaliser.
+        signal: The received samples.
+        taps: The length of the equaliser, in symbols.
         alphabet: The source's symbols, at any scale. By default ±1, or ±1 ± i, which
             makes E[s | y] the classical κ tanh λy and serves sub-Gaussian sources.
         noise: The share of the output's power that is taken for noise and interference.
             A small share sharpens the optimum, but needs a start close to it.
+        samples_per_symbol: As in `deconvolve`.
+        antenna_axis: As in `deconvolve`.
     """
 
+    # The symbols' `_moments`, and what turns an output's into each −|y − s|²/2σ².
     symbols: Array = attrs.field(init=False)
+    exponents: Array = attrs.field(init=False)
     variance: float = attrs.field(init=False)
 
     # Turns of an output that are tried. An odd number finds new ones on every symmetry.
@@ -53,8 +55,17 @@ class Bussgang(Equalizer):
         taps: int,
         alphabet: ArrayLike | None = None,
         noise: float = 0.8,
+        *,
+        samples_per_symbol: int = 1,
+        antenna_axis: int | None = None,
     ) -> None:
-        Equalizer.__init__(self, signal, taps)
+        Equalizer.__init__(
+            self,
+            signal,
+            taps,
+            samples_per_symbol=samples_per_symbol,
+            antenna_axis=antenna_axis,
+        )
         self._model(alphabet, noise)
 
     @classmethod
@@ -68,7 +79,7 @@ class Bussgang(Equalizer):
         spacing = np.sort(abs(symbols[:, None] - symbols), axis=-1)[:, 1].mean()
         ratio = (2 if complex_valued else 1) * float(spacing / 3) ** 2
         criterion = cls.__new__(cls)
-        data = other.whitener, other.sound, other.frames, other.count
+        data = (getattr(other, field.name) for field in attrs.fields(Equalizer))
         Equalizer.__attrs_init__(criterion, *data)
         criterion._model(symbols, ratio / (1 + ratio))
         return criterion
@@ -79,36 +90,37 @@ class Bussgang(Equalizer):
         if alphabet is None:
             alphabet = [1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j] if complex_valued else [1, -1]
         symbols = unit_alphabet(alphabet, complex_valued) * math.sqrt(1 - noise)
-        object.__setattr__(self, "symbols", convert_like(symbols, self.frames))
-        object.__setattr__(self, "variance", noise / (2 if complex_valued else 1))
+        moments, variance = _moments(symbols), noise / (2 if complex_valued else 1)
+        exponents = np.vstack([-0.5 * moments[1::-1], moments[2:]]).T / variance
+        object.__setattr__(self, "symbols", convert_like(moments, self.frames))
+        object.__setattr__(self, "exponents", convert_like(exponents, self.frames))
+        object.__setattr__(self, "variance", variance)
 
     def cost(self, y: Array) -> Contrast:
-        xp, symbols, axes = namespace(y), self.symbols, 2 if is_complex(y) else 1
-        moments = _moments(symbols, axes)
-        # The rows 1, |·|², Re and Im of symbols and outputs pair up to form −|y − s|²/2σ².
-        pairing = convert_like(
-            _PAIRING[: axes + 2, : axes + 2] / self.variance, moments
-        )
-        inputs = _moments(y, axes)
-        count, exponents = y.shape[-1], moments.mT @ pairing
-        blocks = sample_blocks(
-            count, math.prod(y.shape[:-1]) * symbols.shape[0], inputs
-        )
-        parts = [moments @ xp.exp(exponents @ inputs[..., block]) for block in blocks]
-        sums = xp.concat(parts, axis=-1) if len(parts) > 1 else parts[0]
-        # The floor caps the cost of an outlier whose likelihood would underflow.
-        total = sums[..., 0, :] + float(xp.finfo(sums.dtype).smallest_normal) ** 0.9
-        posterior = sums / total[..., None, :]
-        error = posterior[..., :1, :] * inputs[..., 2:, :] - posterior[..., 2:, :]
-        score = (
-            error[..., 0, :] if axes == 1 else error[..., 0, :] - 1j * error[..., 1, :]
-        )
-        value = xp.sum(xp.log(total), axis=-1) / count - math.log(symbols.shape[0])
-        # The mean slope of E[s | y] is the mean posterior variance over the noise's.
-        estimate = posterior[..., 2:, :]
-        doubt = xp.sum(posterior[..., 1, :], axis=-1) - real_inner(estimate, estimate)
-        pull = real_inner(inputs[..., 2:, :], estimate) - doubt / (self.variance * axes)
-        return Contrast(-self.variance * value, score, 1.0, pull / count)
+        xp, axes, count = namespace(y), 2 if is_complex(y) else 1, y.shape[-1]
+        value, pull, scores = 0.0, 0.0, []
+        rows = math.prod(y.shape[:-1]) * self.symbols.shape[-1]
+        for block in sample_blocks(count, rows, self.symbols):
+            inputs = _moments(y[..., block])
+            sums = self.symbols @ xp.exp(self.exponents @ inputs)
+            # The floor caps the cost of an outlier whose likelihood would underflow.
+            total = (
+                sums[..., :1, :] + float(xp.finfo(sums.dtype).smallest_normal) ** 0.9
+            )
+            sums /= total
+            parts, estimate = inputs[..., 2:, :], sums[..., 2:, :]
+            error = sums[..., :1, :] * parts - estimate
+            scores.append(
+                error[..., 0, :]
+                if axes == 1
+                else error[..., 0, :] - 1j * error[..., 1, :]
+            )
+            value = value + xp.sum(xp.log(total[..., 0, :]), axis=-1)
+            # The mean slope of E[s | y] is the mean posterior variance over the noise's.
+            doubt = xp.sum(sums[..., 1, :], axis=-1) - real_inner(estimate, estimate)
+            pull = pull + real_inner(parts, estimate) - doubt / (self.variance * axes)
+        value = self.variance * (math.log(self.symbols.shape[-1]) - value / count)
+        return Contrast(value, xp.concat(scores, axis=-1), 1.0, pull / count)
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
         return self.align(super().start(manifold, maximize))
@@ -124,14 +136,12 @@ class Bussgang(Equalizer):
         return chosen * x
 
 
-def _moments(y: Array, axes: int) -> Array:
-    """Return the rows 1, |y|², Re y and, on two axes, Im y."""
-    xp = namespace(y)
-    parts = [y] if axes == 1 else [xp.real(y), xp.imag(y)]
+def _moments(y: Array) -> Array:
+    """Return the rows 1, |y|², Re y and, if y is complex, Im y."""
+    xp, y = namespace(y), y[..., None, :]
+    parts = [xp.real(y), xp.imag(y)] if is_complex(y) else [y]
     power = xp.real(y * conjugate(y))
-    return xp.concat(
-        [a[..., None, :] for a in (xp.ones_like(power), power, *parts)], axis=-2
-    )
+    return xp.concat([xp.ones_like(power), power, *parts], axis=-2)
 
 
 def unit_alphabet(alphabet: ArrayLike | None, complex_valued: bool) -> np.ndarray:

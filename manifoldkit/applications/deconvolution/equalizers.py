@@ -1,12 +1,14 @@
 """Blind deconvolution on the unit sphere of whitened equalisers."""
 
 import abc
+import math
+from typing import Self
 
 import attrs
 import numpy as np
 
 from manifoldkit._support import validators
-from manifoldkit._support.batching import batched
+from manifoldkit._support.batching import batched, replace
 from manifoldkit._support.soundness import require
 from manifoldkit.applications import contrasts
 from manifoldkit.applications.contrasts import Contrast, conjugate
@@ -14,10 +16,12 @@ from manifoldkit.applications.deconvolution import windows
 from manifoldkit.applications.whitening import (
     Whitened,
     centre,
+    highest,
     principal_axes,
 )
 from manifoldkit.arrays import (
     Array,
+    Shape,
     Tree,
     adjoint,
     as_floating,
@@ -25,9 +29,11 @@ from manifoldkit.arrays import (
     epsilon,
     is_complex,
     larger,
+    matvec,
     namespace,
     real_inner,
     scale,
+    select,
 )
 from manifoldkit.criteria.criterion import Criterion, Evaluation, Restriction
 from manifoldkit.manifolds import RealHypersphere, twin
@@ -47,37 +53,70 @@ class Equalizer(Whitened):
 
     The signal's windows are centred and whitened, so the points of the unit sphere are
     the filters whose output has unit power. A subclass gives the cost of y.
+
+    Args:
+        signal: The received samples, with time along the last axis but `antenna_axis`.
+        taps: The length L of the equaliser, in symbols.
+        samples_per_symbol: How many samples each antenna takes of a symbol.
+        antenna_axis: The axis of antennas that hear one source, if there is one.
     """
 
     frames: Array = batched(core_ndim=2)
+    # The points that pick the centre tap of each antenna and sampling phase, as rows.
+    spikes: Array = batched(core_ndim=2)
+    # The mean window, where there are several branches.
+    offset: Array | None = batched(core_ndim=1)
+    taps: int = 1
     count: int = 0
+    # The shape of one problem's filter.
+    layout: Shape = ()
 
     @np.errstate(all="ignore")
-    def __init__(self, signal: Array, taps: int) -> None:
-        validators.check_count("taps", taps)
+    def __init__(
+        self,
+        signal: Array,
+        taps: int,
+        *,
+        samples_per_symbol: int = 1,
+        antenna_axis: int | None = None,
+    ) -> None:
+        taps = validators.check_count("taps", taps)
+        phases = validators.check_count("samples_per_symbol", samples_per_symbol)
         signal = as_floating(signal, "signal")
-        least = (WINDOWS_PER_TAP + 1) * taps
-        if signal.ndim == 0 or signal.shape[-1] < least:
-            raise ValueError(
-                f"signal has too few samples: {taps} taps need at least {least} along "
-                f"the last axis, but its shape is {tuple(signal.shape)}"
+        xp, branches = namespace(signal), _branches(signal, taps, phases, antenna_axis)
+        centred, mean, _ = centre(branches, "signal")
+        size, symbols = centred.shape[-2:]
+        frames, count = windows.cut_frames(centred.mT, taps), symbols - taps + 1
+        covariance, offset = windows.window_covariance(frames, taps, count), None
+        if size > 1:
+            # Branches may cancel all but this offset, and a constant is not Gaussian.
+            ones = xp.ones_like(centred[..., 0, :count])
+            offset = windows.correlate(frames, ones, taps) / count
+            covariance = (
+                covariance - offset[..., None] * conjugate(offset)[..., None, :]
             )
-        xp = namespace(signal)
-        centred, mean, sound = centre(signal[..., None, :], "signal")
-        centred = centred[..., 0, :]
-        frames = windows.cut_frames(centred, taps)
-        covariance = windows.window_covariance(centred, frames)
-        axes, directions, usable = principal_axes(covariance, mean, epsilon(signal))
-        sound = sound & require(usable[..., -1], "signal is constant")
-        sound = sound & require(
-            xp.all(usable, axis=-1),
-            f"the covariance of {taps} successive samples is singular: the signal is "
-            "predictable, as a sum of tones is; use fewer taps, or one sample a symbol",
+        mean = xp.tile(mean, (taps,))
+        axes, directions, rank = principal_axes(covariance, mean, epsilon(signal))
+        require(rank > 0, "signal is constant")
+        # Several branches may depend on each other, but each symbol is news.
+        white = require(
+            rank >= taps,
+            f"the covariance of {taps} successive symbols is singular: the signal is "
+            "predictable, as a sum of tones is; use fewer taps, or set samples_per_symbol",
         )
-        # Turning back keeps the order of the taps, so a spike remains a plain delay.
-        whitener, frames = convert_like((axes @ adjoint(directions), frames), signal)
-        count = signal.shape[-1] - taps + 1
-        Equalizer.__attrs_init__(self, whitener, sound, frames, count)
+        rank = rank * xp.astype(white, rank.dtype)
+        n, spikes = highest(rank, taps * size), conjugate(directions)
+        if n == taps * size:
+            # Turned back, a point means much the same for the next block of the signal.
+            turned = axes @ adjoint(directions), spikes @ directions.mT
+            axes, spikes = select(rank == n, turned, (axes, spikes))
+        spikes = spikes[..., taps // 2 * size : (taps // 2 + 1) * size, :n]
+        data = convert_like((axes[..., :n], frames, spikes, offset), signal)
+        whitener, frames, spikes, offset = data
+        layout = (size // phases, taps * phases)[antenna_axis is None :]
+        Equalizer.__attrs_init__(
+            self, whitener, rank, frames, spikes, offset, taps, count, layout
+        )
 
     @abc.abstractmethod
     def cost(self, y: Array) -> Contrast:
@@ -88,16 +127,32 @@ class Equalizer(Whitened):
         """The manifold of the whitened equalisers."""
         return twin(RealHypersphere, is_complex(self.frames))(self.dimension)
 
+    def within(self, basis: Array) -> Self:
+        spikes = self.spikes @ conjugate(basis)
+        return replace(Whitened.within(self, basis), spikes=spikes)
+
     def filter(self, x: Array) -> Array:
-        """Return the taps `(..., L)` of `x`, in the order that `numpy.convolve` takes."""
-        return namespace(x).flip(self._weights(x), axis=-1)
+        """Return the taps of `x`, in the order that `numpy.convolve` takes.
+
+        There are L for each sample of a symbol, in a row for each antenna, if any.
+        """
+        xp, weights = namespace(x), self._weights(x)
+        batch, length = weights.shape[:-1], self.layout[-1]
+        by_antenna = xp.reshape(
+            weights, (*batch, length, weights.shape[-1] // length)
+        ).mT
+        return xp.reshape(xp.flip(by_antenna, axis=-1), (*batch, *self.layout))
 
     def output(self, x: Array) -> Array:
-        """Return the centred signal convolved with `filter(x)`: T − L + 1 samples."""
-        return windows.slide(self.frames, self._weights(x), self.count)
+        """Return the centred signal through `filter(x)`, with one sample a symbol."""
+        weights = self._weights(x)
+        y = windows.slide(self.frames, weights, self.taps, self.count)
+        if self.offset is None:
+            return y
+        return y - namespace(y).sum(weights * self.offset, axis=-1, keepdims=True)
 
     def _weights(self, x: Array) -> Array:
-        return conjugate((self.whitener @ x[..., None])[..., 0])
+        return conjugate(matvec(self.whitener, x))
 
     def evaluate(self, x: Array) -> Evaluation:
         cost = self.cost(self.output(x))
@@ -106,8 +161,11 @@ class Equalizer(Whitened):
 
     def _pull(self, cost: Contrast) -> Array:
         """Return the gradient in x of a cost of the output."""
-        pull = windows.correlate(self.frames, cost.score)[..., None]
-        return (adjoint(self.whitener) @ pull)[..., 0] * (cost.gain / self.count)
+        pull = windows.correlate(self.frames, cost.score, self.taps)
+        if self.offset is not None:
+            total = namespace(pull).sum(cost.score, axis=-1, keepdims=True)
+            pull = pull - total * self.offset
+        return matvec(adjoint(self.whitener), pull) * (cost.gain / self.count)
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         # Whitening makes the Hessian a multiple of I. The slope keeps the step short.
@@ -123,8 +181,7 @@ class Equalizer(Whitened):
 
         Its steps cost less than the solver's, and aim at the same maximum of |kurtosis|.
         """
-        spike = np.arange(self.dimension) == self.dimension // 2
-        x = convert_like(spike * 1.0, self.frames, manifold.is_complex)
+        x = self._centre_tap()
         ample = self.count >= SHARPENING_WINDOWS_PER_TAP * self.dimension
         for _ in range(SHARPENING_STEPS if ample else 0):
             gradient = self._pull(contrasts.kurtosis(self.output(x)))
@@ -132,6 +189,17 @@ class Equalizer(Whitened):
             x = gradient - (8 if manifold.is_complex else 12) * x
             x = scale(real_inner(x, x, 1) ** -0.5, x)
         return x
+
+    def _centre_tap(self) -> Array:
+        """Return the spike whose output is least Gaussian, since an antenna may be deaf."""
+        xp, size = namespace(self.spikes), self.spikes.shape[-2]
+        spikes = (self.spikes[..., i, :] for i in range(size))
+        best, *others = (scale(real_inner(x, x, 1) ** -0.5, x) for x in spikes)
+        most = xp.zeros_like(xp.real(best[..., 0]))
+        for x in [best, *others] if others else ():
+            excess = abs(contrasts.kurtosis(self.output(x)).value)
+            best, most = select(excess > most, (x, excess), (best, most))
+        return best
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
         return 1 + abs(value)
@@ -144,15 +212,38 @@ class Equalizer(Whitened):
         return self, manifold
 
 
+def _branches(signal: Array, taps: int, phases: int, antenna_axis: int | None) -> Array:
+    """Return one row `(..., B, symbols)` for each sampling phase and antenna."""
+    xp, shape = namespace(signal), tuple(signal.shape)
+    if antenna_axis is None:
+        signal = xp.reshape(signal, (*shape[:-1], 1, math.prod(shape[-1:])))
+    elif len(shape) < 2:
+        raise ValueError(
+            f"signal needs axes of antennas and time, not the shape {shape}"
+        )
+    else:
+        validators.check_count(
+            "antenna_axis", antenna_axis, -len(shape), len(shape) - 1
+        )
+        signal = xp.moveaxis(signal, antenna_axis, -2)
+    *batch, antennas, length = signal.shape
+    size, symbols = phases * antennas, length // phases
+    least = (WINDOWS_PER_TAP * size + 1) * taps * phases
+    if length < least or not size:
+        raise ValueError(
+            f"signal has too few samples: {taps} taps need at least {least} in time, "
+            f"which is the last axis, but its shape is {shape}"
+        )
+    whole = signal[..., : symbols * phases].mT
+    return xp.reshape(whole, (*batch, symbols, size)).mT
+
+
 class ConstantModulus(Equalizer):
     """Godard's cost E(|y|² − 1)² of an equaliser's output, to be minimised.
 
     At unit power this is E|y|⁴ − 1, so the source's own modulus need not be known. The
     source must be sub-Gaussian and, if the signal is complex, circular, as QAM is.
-
-    Args:
-        signal: The received samples, of shape `(..., T)`.
-        taps: The length L of the equaliser.
+    The arguments are those of `deconvolve`.
     """
 
     def cost(self, y: Array) -> Contrast:
@@ -178,10 +269,7 @@ class ShalviWeinstein(Equalizer):
 
     It has the optima of `ConstantModulus` where that applies, and also serves
     super-Gaussian sources, and real ones in a complex signal.
-
-    Args:
-        signal: The received samples, of shape `(..., T)`.
-        taps: The length L of the equaliser.
+    The arguments are those of `deconvolve`.
     """
 
     def cost(self, y: Array) -> Contrast:

@@ -1,6 +1,7 @@
 """Independent component analysis, as the search for the least Gaussian outputs."""
 
 import math
+from collections.abc import Callable
 from typing import Self
 
 import attrs
@@ -8,14 +9,15 @@ import numpy as np
 
 from manifoldkit._support.batching import batched, replace
 from manifoldkit._support.soundness import require
-from manifoldkit._support.validators import check_choice
+from manifoldkit._support.validators import check_choice, check_count
 from manifoldkit.applications import contrasts
 from manifoldkit.applications.contrasts import conjugate
 from manifoldkit.applications.ica import ica_starts
 from manifoldkit.applications.whitening import (
     Whitened,
     centre,
-    principal_axes,
+    highest,
+    sample_axes,
 )
 from manifoldkit.arrays import (
     Array,
@@ -27,6 +29,7 @@ from manifoldkit.arrays import (
     epsilon,
     is_complex,
     namespace,
+    ratio,
     rows_where,
     select,
     take,
@@ -39,7 +42,7 @@ from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.stiefel import Frames
 
 # T times each contrast's variance on T Gaussian samples.
-NOISE = {"gauss": 0.01, "kurtosis": 24.0}
+NOISE = {"gauss": 0.01, "skew": 0.01, "kurtosis": 24.0}
 # With fewer samples for each channel, any data have outputs that look far from Gaussian.
 SAMPLES_PER_CHANNEL = 4
 SHARPENING_STEPS = 12
@@ -56,9 +59,11 @@ class NonGaussianity(Columns, Whitened):
 
     Args:
         samples: The recordings, of shape `(..., T, channels)`.
-        contrast: "gauss" for E exp(−|y|²/2), which outliers barely move, or "kurtosis"
-            for E|y|⁴ − |E y²|², which also serves complex sources that are not circular.
-            By default the first for real samples, and the second for complex ones.
+        contrast: "gauss" for E exp(−|y|²/2), which outliers barely move; "skew" for that
+            and a like measure of skewness, on real samples; or "kurtosis" for
+            E|y|⁴ − |E y²|², which also serves complex sources that are not circular.
+            By default the first for real samples, and the last for complex ones.
+        strongest: Keep at most this many principal directions.
     """
 
     white: Array = batched(core_ndim=2)
@@ -70,36 +75,57 @@ class NonGaussianity(Columns, Whitened):
     vectors: bool = False
 
     @np.errstate(all="ignore")
-    def __init__(self, samples: Array, contrast: str | None = None) -> None:
+    def __init__(
+        self,
+        samples: Array,
+        contrast: str | None = None,
+        *,
+        strongest: int | None = None,
+    ) -> None:
         samples = as_floating(samples, "samples")
         if contrast is None:
             contrast = "kurtosis" if is_complex(samples) else "gauss"
         check_choice("contrast", contrast, tuple(NOISE))
-        shape = tuple(samples.shape)
-        if len(shape) < 2 or not 0 < SAMPLES_PER_CHANNEL * shape[-1] <= shape[-2]:
+        if contrast == "skew" and is_complex(samples):
+            raise ValueError("the contrast 'skew' needs real samples")
+        *_, count, most = (0, 0)[samples.ndim :] + tuple(samples.shape)
+        if strongest is not None:
+            most = min(most, check_count("strongest", strongest))
+        if not 0 < SAMPLES_PER_CHANNEL * most <= count:
             raise ValueError(
-                f"too few samples in the shape {shape}: it must be (..., samples, "
-                f"channels), with at least {SAMPLES_PER_CHANNEL} samples a channel"
+                f"too few samples in the shape {tuple(samples.shape)}: it must be (..., "
+                f"samples, channels), with {SAMPLES_PER_CHANNEL} samples or more a source"
             )
-        xp = namespace(samples)
-        centred, mean, sound = centre(samples.mT, "samples")
-        covariance = centred @ conjugate(centred).mT / shape[-2]
-        axes, _, usable = principal_axes(covariance, mean, epsilon(samples))
-        ranks = xp.sum(xp.astype(usable, xp.int64), axis=-1)
-        rank = max(1, int(xp.max(ranks))) if math.prod(shape) else shape[-1]
-        sound = sound & require(ranks == rank, "samples are constant in every channel")
-        whitener = axes[..., shape[-1] - rank :]
-        white, left = centred[..., :rank, :], adjoint(whitener)
-        for block in _blocks(shape[-2], whitener):
+        centred, mean, _ = centre(samples.mT, "samples")
+        axes, colouring, rank = sample_axes(centred, mean, epsilon(samples))
+        require(rank > 0, "samples are constant in every channel")
+        n = highest(rank, most)
+        whitener = axes[..., :n]
+        white, left = centred[..., :n, :], adjoint(whitener)
+        for block in _blocks(count, whitener):
             white[..., block] = left @ centred[..., block]
-        data = whitener, white, covariance @ whitener, mean
+        data = whitener, white, colouring[..., :n], mean
         whitener, white, colouring, mean = convert_like(data, samples)
         pseudo = _pseudo_covariance(white, contrast)
-        self.__attrs_init__(whitener, sound, white, colouring, mean, pseudo, contrast)
+        self.__attrs_init__(whitener, rank, white, colouring, mean, pseudo, contrast)
 
     @property
     def matrix_ndim(self) -> int:
         return self.white.ndim
+
+    @property
+    def sampling_error(self) -> float:
+        """The standard deviation δ of the contrast of a Gaussian output."""
+        return math.sqrt(NOISE[self.contrast] / self.white.shape[-1])
+
+    def within(self, basis: Array) -> Self:
+        white = adjoint(basis) @ self.white
+        return replace(
+            Whitened.within(self, basis),
+            white=white,
+            colouring=self.colouring @ basis,
+            pseudo=_pseudo_covariance(white, self.contrast),
+        )
 
     def sources(self, x: Array) -> Array:
         """Return the outputs `(..., T, p)` of the points `(..., dimension, p)`."""
@@ -130,30 +156,41 @@ class NonGaussianity(Columns, Whitened):
             self, white=white, pseudo=_pseudo_covariance(white, self.contrast)
         )
 
-    def _measure(self, x: Array) -> tuple[Array, Array, Array]:
+    def measure(self, x: Array) -> tuple[Array, Array, Array]:
         """Return each column's contrast, its gradient and its curvature."""
+        xp = namespace(x)
+        if self.contrast == "kurtosis":
+            pseudo = self.pseudo
+            if pseudo is not None:
+                pseudo = xp.vecdot(x, pseudo @ conjugate(x), axis=-2)
+            return self._mean(lambda y: contrasts.kurtosis(y, pseudo), x)
+        even = self._mean(contrasts.gaussian_bell, x)
+        if self.contrast == "gauss":
+            return even
+        odd = self._mean(contrasts.tilted_bell, x)
+        length = xp.hypot(even[0], odd[0])
+        cos, sin = ratio(even[0], length), ratio(odd[0], length)
+        gradient = cos[..., None, :] * even[1] + sin[..., None, :] * odd[1]
+        return length, gradient, cos * even[2] + sin * odd[2]
+
+    def _mean(
+        self, contrast: Callable[[Array], contrasts.Contrast], x: Array
+    ) -> tuple[Array, Array, Array]:
         count, left = self.white.shape[-1], adjoint(x)
-        pseudo = None
-        if self.pseudo is not None:
-            pseudo = namespace(x).vecdot(x, self.pseudo @ conjugate(x), axis=-2)
         value = gradient = curvature = 0.0
         for samples in _blocks(count, x):
             block = self.white[..., samples]
-            if self.contrast == "gauss":
-                part = contrasts.gaussian_bell(left @ block)
-            else:
-                part = contrasts.kurtosis(left @ block, pseudo)
-            share = block.shape[-1] / count
+            part, share = contrast(left @ block), block.shape[-1] / count
             value = value + share * part.value
             curvature = curvature + share * part.curvature
             gradient = gradient + block @ part.score.mT
         return value, gradient * (part.gain / count), curvature
 
     def _magnitude(self, measure: Array) -> Array:
-        return (measure * measure + NOISE[self.contrast] / self.white.shape[-1]) ** 0.5
+        return (measure * measure + self.sampling_error**2) ** 0.5
 
     def evaluate(self, x: Array) -> Evaluation:
-        measure, gradient, curvature = self._measure(self.columns(x))
+        measure, gradient, curvature = self.measure(self.columns(x))
         magnitude = self._magnitude(measure)
         sign = measure / magnitude
         gradient = gradient * sign[..., None, :]
@@ -186,7 +223,7 @@ class NonGaussianity(Columns, Whitened):
         """
         curvature, gradient = shared or self.evaluate(x).shared
         xp, x = namespace(x), self.columns(x)
-        curvature = curvature + 0.1 * self._magnitude(0.0)
+        curvature = curvature + 0.1 * self.sampling_error
         inside = adjoint(x) @ gradient
         pairs = curvature[..., :, None] + curvature[..., None, :]
         within = 2 / xp.maximum(pairs, abs(inside - adjoint(inside)))
@@ -230,7 +267,7 @@ class NonGaussianity(Columns, Whitened):
         x = ica_starts.fourth_order_axes(self.white)
         p = 1 if self.vectors else manifold.shape[1]
         if p < n:
-            order = xp.argsort(-abs(self._measure(x)[0]), axis=-1)[..., None, :p]
+            order = xp.argsort(-abs(self.measure(x)[0]), axis=-1)[..., None, :p]
             x = xp.take_along_axis(
                 x, xp.broadcast_to(order, (*x.shape[:-1], p)), axis=-1
             )
@@ -261,7 +298,7 @@ class NonGaussianity(Columns, Whitened):
         if thinned is not self:
             change = change - slopes(x)[0]
         gain = xp.real(change * conjugate(turn)) / size
-        clear = curvature + 20 * thinned._magnitude(0.0)
+        clear = curvature + 20 * thinned.sampling_error
         saddles = gain > 0.2 * (clear[..., :, None] + clear[..., None, :])
         stuck = xp.any(saddles, axis=(-2, -1))
         if not any_true(stuck):
