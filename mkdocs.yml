@@ -49,6 +49,7 @@ nav:
       - packings.md
       - recovery.md
       - neural.md
+      - estimators.md
   - At scale:
       - command.md
       - files.md

@@ -5,7 +5,7 @@ the faster of its `logcosh` and `exp` contrasts, and its time is the median of t
 the notes give each side's worst correlation with a true source. Against Pymanopt, both
 sides optimise one cost to within 1e-9, at the loosest tolerance that is enough. Pymanopt
 has a hand-written gradient and Hessian, the better of its trust regions and conjugate
-gradients, and our start before its sharpening, free of charge. Deconvolution is on
+gradients, and our start before its sharpening, free of charge. Unless named, the channel is
 Proakis's channel A at 30 dB, with 21 taps.
 """
 
@@ -14,15 +14,18 @@ import json
 import numpy as np
 from scipy.io import wavfile
 from scipy.signal import lfilter
+from scipy.stats import zscore
 from sklearn.decomposition import FastICA
 
 import manifoldkit as mk
 from benchmarks.criteria_peers import Bell, Modulus, Tanh, whitened
 from benchmarks.harness import DATA, Row, best_time
-from benchmarks.peers import fastest, loosest, within
+from benchmarks.peers import TRUST, fastest, loosest, within
+from manifoldkit.estimators import ICA
 from manifoldkit.manifolds.manifold import gaussian
 
 PAM = np.array([-3.0, -1, 1, 3])
+PROAKIS_B = [0.407, 0.815, 0.407]
 ALPHABETS = {"4-PAM": PAM, "16-QAM": (PAM[:, None] + 1j * PAM).ravel()}
 
 
@@ -48,9 +51,9 @@ def worst(sources, found):
     return abs(np.corrcoef(sources.T, found.T)[:n, n:]).max(axis=1).min()
 
 
-def fastica(samples):
+def fastica(samples, p=None):
     def run(fun, seed):
-        ica = FastICA(fun=fun, whiten_solver="eigh", random_state=seed)
+        ica = FastICA(p, fun=fun, whiten_solver="eigh", random_state=seed)
         return best_time(lambda: ica.fit_transform(samples), 0.1)
 
     medians = {
@@ -76,6 +79,18 @@ def against_fastica(name, samples, sources=None):
             f"{worst(sources, found.sources):.4f} against {worst(sources, other):.4f}"
         )
     job = f"ICA, {name}, {samples.shape[1]}×{len(samples):,}"
+    return Row(job, seconds, peer, theirs, 2, note)
+
+
+def few_of_many(name, sources, channels=32):
+    """Race the two estimators on sources that many noisy channels record."""
+    (count, p), rng = sources.shape, np.random.default_rng(4)
+    samples = zscore(sources) @ rng.normal(size=(p, channels))
+    samples += 0.1 * rng.normal(size=samples.shape)
+    seconds, found = best_time(lambda: ICA(p).fit_transform(samples), 0.3, 15)
+    peer, theirs, other = fastica(samples, p)
+    note = f"{worst(sources, found):.4f} against {worst(sources, other):.4f}"
+    job = f"`ICA({p})`, {name} in noise, {channels}×{count:,}"
     return Row(job, seconds, peer, theirs, 2, note)
 
 
@@ -111,8 +126,11 @@ def ica_against_pymanopt(n, p, count):
 
 
 def received(channel, alphabet, shape):
-    clean = lfilter(channel, 1, np.random.default_rng(0).choice(alphabet, shape))
-    noise = gaussian(1, shape, np.iscomplexobj(clean))
+    return noisy(lfilter(channel, 1, np.random.default_rng(0).choice(alphabet, shape)))
+
+
+def noisy(clean):
+    noise = gaussian(1, clean.shape, np.iscomplexobj(clean))
     return clean + noise * (clean.std() / noise.std() * 10**-1.5)
 
 
@@ -144,6 +162,35 @@ def deconvolution(kind, channel, source, count):
     )
 
 
+def raised_cosine(t):
+    return np.sinc(t) * np.cos(0.35 * np.pi * t) / (1 - (0.7 * t) ** 2)
+
+
+def diversity(name, channels, step, taps=11, count=5000):
+    """Race `deconvolve` on 16-QAM from several antennas, or samples a symbol."""
+    symbols = np.random.default_rng(0).choice(ALPHABETS["16-QAM"], count)
+    pulses = np.kron(symbols, np.arange(step) == 0)
+    signal = noisy(np.array([lfilter(channel, 1, pulses) for channel in channels]))
+    layout = {"samples_per_symbol": step, "antenna_axis": 0}
+
+    def make():
+        peer = Modulus(signal, taps, step)
+        return peer, peer.start
+
+    # The two sides may settle on different delays, so each is held to its own optimum.
+    best = mk.deconvolve(signal, taps, **layout).result.value
+    seconds, found = loosest(
+        lambda tolerance: mk.deconvolve(signal, taps, **layout, **within(tolerance)),
+        lambda found: best - found.result.value < 1e-9,
+    )
+    peer, x0 = make()
+    least = peer.solve(TRUST, x0, 1e-8).cost
+    rival, theirs = fastest(make, lambda cost: cost - least < 1e-9)
+    interference = mk.intersymbol_interference(channels, found.filter, **layout)
+    job = f"`deconvolve`, {name}, {count:,} symbols of 16-QAM"
+    return Row(job, seconds, rival, theirs, 2, f"interference {interference:.1f} dB")
+
+
 def deconvolution_batch(channel, source, known, count=100):
     alphabet = ALPHABETS[source]
     signal = received(channel, alphabet, (count, 5000))
@@ -166,6 +213,11 @@ def rows():
     yield ica_batch()
     yield ica_against_pymanopt(8, 1, 10_000)
     yield ica_against_pymanopt(8, 8, 10_000)
+    yield few_of_many("unlike sources", unlike_sources(8, 20_000), 64)
+    yield diversity("Proakis B and a second antenna", [PROAKIS_B, [0.8, -0.3, 0.5]], 1)
+    time = np.arange(-12, 12) / 2 - 0.3
+    echoed = sum(g * raised_cosine(time - delay) for g, delay in ((1, 0), (0.6, 1.2)))
+    yield diversity("an echo, two samples a symbol", [echoed], 2)
     if not DATA.is_dir():
         return
     folder = DATA / "signals"
@@ -173,6 +225,7 @@ def rows():
         [wavfile.read(folder / f"source{i}.wav")[1] for i in (5, 7, 9)], 1
     )
     yield against_fastica("three sounds", mixed(sounds), sounds)
+    yield few_of_many("three sounds", sounds[10_000:20_000])
     yield against_fastica("foetal ECG", np.loadtxt(folder / "foetal_ecg.dat")[:, 1:])
     channel = json.loads((folder / "proakis.json").read_text())["proakis_a"]
     for kind in (mk.ConstantModulus, mk.Bussgang):

@@ -97,10 +97,12 @@ class Bell(Peer):
 class Modulus(Peer):
     """E(|y|² − 1)² of an equaliser's output, with complex taps as real pairs."""
 
-    def __init__(self, signal, taps):
-        rows = sliding_window_view(signal - signal.mean(), taps).T.copy()
+    def __init__(self, signal, taps, step=1):
+        centred = np.atleast_2d(signal - signal.mean(axis=-1, keepdims=True))
+        windows = sliding_window_view(centred, taps * step, axis=1)[:, ::step]
+        rows = np.concatenate(windows.mT)
         self.z, self.dtype = whitened(rows), signal.dtype
-        self.start = np.eye(taps, dtype=self.dtype)[taps // 2].view(float)
+        self.start = np.eye(len(rows), dtype=self.dtype)[taps * step // 2].view(float)
         self.manifold = manifolds.Sphere(self.start.size)
 
     def output(self, x):

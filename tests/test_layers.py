@@ -14,6 +14,7 @@ USERS = {
     "precoding": set(),
     "recovery": set(),
     "neural": set(),
+    "estimators": {"applications", "recovery"},
     "cli": {"applications", "precoding"},
 }
 # `__init__` and `__main__` are left out, as they only hand out names and the command.
