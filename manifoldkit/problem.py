@@ -145,10 +145,10 @@ class Problem(NamedTuple):
 
 def pose(criterion: Criterion, manifold: Manifold, maximize: bool = False) -> Problem:
     """Return the problem of a bound pair, as yet without its scales."""
-    factor = -1.0 if maximize else 1.0
-    return Problem(
-        criterion, manifold, factor, hooks_of(criterion), traits_of(manifold)
-    )
+    hooks, traits = hooks_of(criterion), traits_of(manifold)
+    if not (traits.ambient_tangents or hooks.riemannian):
+        hooks = hooks._replace(hessian=False)
+    return Problem(criterion, manifold, -1.0 if maximize else 1.0, hooks, traits)
 
 
 def problems_at(problem: Problem, rows: Array) -> Problem:

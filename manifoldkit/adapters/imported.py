@@ -57,6 +57,7 @@ class ImportedManifold(Manifold):
         self.ambient_tangents = has_ambient_tangents(original)
         self._project, self._transport = original.projection, original.transport
         if not self.ambient_tangents:
+            self._traits = self._traits._replace(ambient_tangents=False)
             self._project = original.to_tangent_space
         if stock_class(original) is manifolds.Elliptope:
             # Its own projection changes tangents, which would ruin L-BFGS's memory.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from manifoldkit.arrays import Array, spread, tree_map
-from manifoldkit.checks.numerics import gap
+from manifoldkit.checks.numerics import dense, gap
 from manifoldkit.checks.report import DERIVATIVE, Checklist, Measurement
 from manifoldkit.checks.tangents import Site
 from manifoldkit.manifolds.traits import traits_of
@@ -121,15 +121,15 @@ def _hessian_conversion(site: Site) -> float | Measurement:
 
     # The test function is Re⟨a, x⟩ + ½⟨x, weigh(x)⟩. Weights on rows keep the second
     # term well defined on quotients, where only it has a self-adjoint Hessian.
-    def weigh(w: Array) -> Array:
-        return tree_map(_weigh_rows, w)
+    def weigh(y: Array, w: Array = None) -> Array:
+        return tree_map(_weigh_rows, dense(y, w))
 
     def second_derivative(gradient: Array, a: Array, b: Array) -> Array:
-        image = manifold.convert_hessian(x, gradient, weigh(b), b)
+        image = manifold.convert_hessian(x, gradient, weigh(x, b), b)
         return manifold.inner(x, a, image)
 
     a = site.ambient()
-    image = manifold.convert_hessian(x, a + weigh(x), weigh(v), v)
+    image = manifold.convert_hessian(x, a + weigh(x), weigh(x, v), v)
     floor = manifold.norm(x, v) * manifold.norm(x, manifold.convert_gradient(x, a))
     error = max(
         site.off_tangent(x, image, v),

@@ -8,6 +8,7 @@ import numpy as np
 
 from manifoldkit.arrays import (
     Array,
+    Components,
     Tree,
     ambient_norm,
     convert_like,
@@ -20,6 +21,7 @@ from manifoldkit.arrays import (
     tree_map,
 )
 from manifoldkit.checks.report import Measurement
+from manifoldkit.manifolds.factors import Factors, as_pair
 from manifoldkit.manifolds.manifold import Manifold, gaussian
 from manifoldkit.manifolds.points import batch_shape
 from manifoldkit.manifolds.stand_in import as_components
@@ -61,6 +63,15 @@ def gap(found: Tree, expected: Tree, floor: Tree = 0.0, batch_ndim: int = 0) -> 
     a, b = coordinates(found, batch_ndim), coordinates(expected, batch_ndim)
     least = size(coordinates(floor, min(batch_ndim, leaves(floor)[0].ndim)))
     return float(np.max(relative(size(a - b), size(b) + least)))
+
+
+def dense(x: Tree, v: Tree = None) -> Tree:
+    """Return the ambient arrays that the point `x` stands for, or its tangent `v`."""
+    if isinstance(x, Factors):
+        return x.toarray() if v is None else np.matmul(*as_pair(x, v))
+    if isinstance(x, tuple):
+        return Components(map(dense, x, v or [None] * len(x)))
+    return x if v is None else v
 
 
 def random_ambient(x: Tree, rng: np.random.Generator) -> Tree:

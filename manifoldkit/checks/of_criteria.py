@@ -64,7 +64,8 @@ def check_criterion(
     validators.check_part("criterion", criterion, Criterion)
     validators.check_part("manifold", manifold, Manifold)
     generator, given = np.random.default_rng(rng), x is not None
-    batch, model = batch_of((criterion, manifold)), prototype_of(criterion)
+    shapes, model = [batch_of(criterion), batch_of(manifold)], prototype_of(criterion)
+    batch = common_batch(shapes, "the criterion and the manifold")
     if given:
         x = as_ambient(manifold, x)
         own = batch_shape(manifold, x)

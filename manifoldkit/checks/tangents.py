@@ -11,6 +11,7 @@ from manifoldkit._support.batching import batch_of, flattened, map_data
 from manifoldkit.arrays import Array, Tree, convert_like, epsilon
 from manifoldkit.checks.numerics import (
     coordinates,
+    dense,
     differentiate,
     gap,
     leaves,
@@ -74,7 +75,7 @@ class Site:
         return self.manifold.retract(self.x, self.v)
 
     def ambient(self) -> Array:
-        return random_ambient(self.x, self.rng)
+        return random_ambient(dense(self.x), self.rng)
 
     def off_tangent(self, x: Array, v: Array, floor: Tree = 0.0) -> float:
         """Return the share of `v` that is not tangent at `x`."""
@@ -160,13 +161,13 @@ def _dimension(site: Site) -> Measurement:
 )
 def _retraction(site: Site) -> Measurement:
     retract, x, v = site.manifold.retract, site.x, site.v
-    if not gap(retract(x, 0 * v), x) <= site.epsilon**0.5:
+    if not gap(dense(retract(x, 0 * v)), dense(x)) <= site.epsilon**0.5:
         cause = (
             "retract(x, 0) is not x: random_point may miss the manifold, or a "
             "factorisation may flip signs"
         )
         return Measurement(math.inf, cause)
-    return site.slope_error(lambda t: retract(x, t * v), v, 0.0)
+    return site.slope_error(lambda t: dense(retract(x, t * v)), dense(x, v), 0.0)
 
 
 @TANGENTS.add("closure", "retract leaves the manifold, or nearest_point moves a point")
@@ -192,7 +193,7 @@ def _gradient_conversion(site: Site) -> float:
     floor = (dot(g, g) * dot(v, v) / coordinates(x).size) ** 0.5
     return max(
         site.off_tangent(x, converted, g),
-        gap(site.manifold.inner(x, converted, v), dot(g, v), floor),
+        gap(site.manifold.inner(x, converted, v), dot(g, dense(x, v)), floor),
     )
 
 

@@ -15,6 +15,7 @@ from manifoldkit.arrays import (
     is_complex,
     namespace,
 )
+from manifoldkit.manifolds.factors import in_factors
 from manifoldkit.manifolds.layout import too_real
 from manifoldkit.manifolds.manifold import Manifold
 
@@ -33,6 +34,7 @@ def alike(a: Any, b: Any) -> bool:
 def conformed_gradient(gradient: Any, x: Array, manifold: Manifold, name: str) -> Array:
     """Return a gradient or a Hessian product, called `name`, as arrays like `x`."""
     if isinstance(x, tuple):
+        gradient = in_factors(gradient, x, name)
         if not isinstance(gradient, tuple | list) or len(gradient) != len(x):
             raise ValueError(f"the {name} must have {len(x)} parts, as the point has")
         pairs = zip(gradient, x, strict=True)

@@ -17,6 +17,7 @@ from manifoldkit.arrays import (
     namespace,
     tree_map,
 )
+from manifoldkit.manifolds.factors import in_factors
 
 SEQUENCES = tuple, list
 
@@ -32,6 +33,7 @@ def own_copy(answer: Any, x: Tree, name: str) -> Tree:
         return answer.copy("F" if x.flags.fnc else "C")
     if not isinstance(x, tuple):
         return 1 * convert_like(as_floating(detached(answer), f"the {name}"), x)
+    answer = in_factors(answer, x, name)
     if not isinstance(answer, SEQUENCES) or len(answer) != len(x):
         raise ValueError(f"the {name} must have {len(x)} parts, as the point has")
     return Components([own_copy(*pair, name) for pair in zip(answer, x, strict=True)])
@@ -40,7 +42,8 @@ def own_copy(answer: Any, x: Tree, name: str) -> Tree:
 def unstack(tree: Tree) -> Iterable[Tree]:
     """Return each problem of a flat batch."""
     if isinstance(tree, tuple):
-        return map(Components, zip(*map(unstack, tree), strict=True))
+        kind = type(tree) if isinstance(tree, Components) else Components
+        return map(kind, zip(*map(unstack, tree), strict=True))
     return tree if type(tree) is np.ndarray else namespace(tree).unstack(tree)
 
 

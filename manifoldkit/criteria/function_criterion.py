@@ -74,8 +74,6 @@ class FunctionCriterion(TunedCriterion):
             changes.update(value_function=fast.value, both=fast.both)
             if self.product == self.backend.hessian:
                 changes.update(product=fast.hessian)
-        if not (self.riemannian or _has_ambient_tangents(manifold)):
-            changes.update(product=None)
         return replace(self, **changes), manifold
 
     def evaluate(self, x: Array) -> Evaluation:
@@ -183,13 +181,6 @@ class FunctionCriterion(TunedCriterion):
                 f"x has the shape {tuple(x.shape)}, but the data's batch is {batch}"
             )
         return batch
-
-
-def _has_ambient_tangents(manifold: Manifold) -> bool:
-    """Tell whether a Euclidean Hessian can be applied to the manifold's tangents."""
-    factors = getattr(manifold, "factors", ())
-    ambient = getattr(manifold, "ambient_tangents", True)
-    return ambient and all(map(_has_ambient_tangents, factors))
 
 
 def _image(function: Function, name: str, x: Array, v: Array, *data: Array) -> Array:

@@ -10,10 +10,10 @@ from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold
 
 
 @attrs.frozen(slots=False, init=False)
-class _FlatSpace(EmbeddedManifold):
-    sizes: Shape
+class AnyShape(EmbeddedManifold):
+    """A manifold whose arguments are the sizes of its points' axes."""
 
-    _traits = EMBEDDED._replace(flat=True)
+    sizes: Shape
 
     def __init__(self, *sizes: int | Shape) -> None:
         shape = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple) else sizes
@@ -25,6 +25,10 @@ class _FlatSpace(EmbeddedManifold):
             check_count("the size of an axis", size)
         object.__setattr__(self, "sizes", shape)
         object.__setattr__(self, "shape", shape)
+
+
+class _FlatSpace(AnyShape):
+    _traits = EMBEDDED._replace(flat=True)
 
     @property
     def dimension(self) -> int:

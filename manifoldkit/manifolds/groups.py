@@ -36,10 +36,12 @@ class _Group(Frames):
         repr=False,
     )
     diagonal: None = attrs.field(default=None, init=False, repr=False)
+    retraction: str = attrs.field(default="cayley", kw_only=True)
 
     def retract(self, x: Array, v: Array) -> Array:
-        """Return Cayley's x(I + Ω/2)(I − Ω/2)⁻¹, with Ω = xᴴv."""
-        return _cayley(x, skew_part(adjoint(x) @ v))
+        if self.retraction not in _IN_THE_ALGEBRA:
+            return super().retract(x, v)
+        return _IN_THE_ALGEBRA[self.retraction](x, skew_part(adjoint(x) @ v))
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         """Return x exp(t xᴴv) and its velocity."""
@@ -55,7 +57,7 @@ class _Group(Frames):
         return root(real_inner(angles, angles, 1))
 
     def _working_form(self, faster: bool) -> Manifold:
-        return _Spins(self) if faster else self
+        return _Spins(self) if faster and self.retraction in _IN_THE_ALGEBRA else self
 
 
 class _Spins(WhitenedForm):
@@ -77,10 +79,10 @@ class _Spins(WhitenedForm):
         return skew_part(left @ product - v @ linalg.hermitian_part(left @ gradient))
 
     def retract(self, x: Array, v: Array) -> Array:
-        return _cayley(x, v)
+        return _IN_THE_ALGEBRA[self.original.retraction](x, v)
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        return polished(x @ skew_exp(scale(t, v))), v
+        return _exponential(x, scale(t, v)), v
 
     def _held(self, x: Array, v: Array) -> Array:
         return self.convert_gradient(x, v)
@@ -90,6 +92,7 @@ class _Spins(WhitenedForm):
 
 
 def _cayley(x: Array, spin: Array) -> Array:
+    """Return x(I + Ω/2)(I − Ω/2)⁻¹."""
     # On a short step the series' first terms leave an error that polishing removes.
     short = real_inner(spin, spin) < 2 * epsilon(spin) ** 0.25
     identity, half = linalg.identity_like(spin), 0.5 * spin
@@ -99,8 +102,19 @@ def _cayley(x: Array, spin: Array) -> Array:
     return polished(x + matmul(matmul(x, spin), resolvent))
 
 
+def _exponential(x: Array, spin: Array) -> Array:
+    return polished(x @ skew_exp(spin))
+
+
+# The retractions that are quickest as functions of Ω.
+_IN_THE_ALGEBRA = {"cayley": _cayley, "exp": _exponential}
+
+
 class Unitary(_Group):
-    """The complex n×n matrices with xᴴx = I. Tangents are xΩ, with Ωᴴ = −Ω."""
+    """The complex n×n matrices with xᴴx = I. Tangents are xΩ, with Ωᴴ = −Ω.
+
+    `retraction` is "cayley", "qr", "polar" or "exp".
+    """
 
     is_complex = True
 
@@ -108,7 +122,7 @@ class Unitary(_Group):
 class SpecialOrthogonal(_Group):
     """The rotations: real n×n matrices with xᵀx = I and det x = 1.
 
-    Tangents are xΩ, with Ωᵀ = −Ω.
+    Tangents are xΩ, with Ωᵀ = −Ω. `retraction` is "cayley", "qr", "polar" or "exp".
     """
 
     is_complex = False

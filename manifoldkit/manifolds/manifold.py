@@ -35,6 +35,7 @@ class Traits(NamedTuple):
         rotation_invariant: All points have one norm, and x ↦ Ux is an isometry for
             every unitary U, which lets a criterion work in a basis of its choice.
         broadcasts: `inner` and `transport` take many tangents at a single point.
+        ambient_tangents: A Euclidean Hessian can be applied to a tangent.
     """
 
     embedded: bool = False
@@ -43,6 +44,7 @@ class Traits(NamedTuple):
     great_circles: bool = False
     rotation_invariant: bool = False
     broadcasts: bool = False
+    ambient_tangents: bool = True
 
 
 EMBEDDED = Traits(embedded=True, plain_tangents=True)

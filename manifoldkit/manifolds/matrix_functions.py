@@ -1,5 +1,6 @@
 """Matrix functions for the manifolds, in which one bad member spoils no other."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -21,6 +22,43 @@ from manifoldkit.arrays import (
     spread,
     to_numpy,
 )
+
+# Rounding leaves a singular correlation matrix an eigenvalue of a few ε.
+SINGULAR = 16
+
+
+class DefinitenessError(ValueError, ArithmeticError):
+    """A matrix is not positive definite. At a trial point, a search steps back."""
+
+
+def definite_factors(matrices: Array, name: str | None = None) -> tuple[Array, Array]:
+    """Return Cholesky's factor L and L⁻¹; NaN for a matrix that is singular to rounding.
+
+    The verdict does not depend on the units of the rows and columns.
+
+    Raises:
+        DefinitenessError: There is a single matrix, which is singular and has a `name`.
+    """
+    xp, lower = namespace(matrices), linalg.cholesky(matrices)
+    deviations = abs(linalg.diagonal(matrices)) ** 0.5
+    inverse = linalg.inverse(lower / deviations[..., None])
+    sound = real_inner(inverse, inverse) < 1 / (SINGULAR * epsilon(lower))
+    failed = False
+    # While autodiff traces a function, its numbers cannot be looked at.
+    with contextlib.suppress(TypeError, RuntimeError):
+        if all_true(sound):
+            return lower, inverse / deviations[..., None, :]
+        failed = not sound.ndim
+    if failed and name:
+        raise DefinitenessError(
+            f"{name} must be positive definite, but it is singular, indefinite or not "
+            "finite; for a covariance, drop dependent channels or add a little to its "
+            "diagonal"
+        )
+    sound = sound[..., None, None]
+    return xp.where(sound, lower, xp.nan), xp.where(
+        sound, inverse / deviations[..., None, :], xp.nan
+    )
 
 
 def skew_part(matrices: Array) -> Array:
@@ -109,7 +147,10 @@ def unitary_log(x: Array, y: Array) -> Array:
     cayley = -1j * change @ linalg.inverse(change + 2 * identity)
     tangents, vectors = linalg.eigh(linalg.hermitian_part(cayley))
     angles = 2 * xp.atan(tangents) - turn
-    angles = xp.where(angles < -math.pi, angles + 2 * math.pi, angles)
+    # Half turns all go one way, whichever side of −1 rounding has left them on.
+    angles = xp.where(
+        angles < 32 * x.shape[-1] * epsilon(x) - math.pi, angles + 2 * math.pi, angles
+    )
     skew = from_spectrum(vectors, 1j * _as_complex(angles))
     if is_complex(x):
         return skew

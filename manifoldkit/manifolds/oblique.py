@@ -9,6 +9,7 @@ import numpy as np
 
 from manifoldkit._support import validators
 from manifoldkit.arrays import Array, Shape, constant, matmul, namespace, real_inner
+from manifoldkit.manifolds.euclidean import AnyShape
 from manifoldkit.manifolds.hypersphere import (
     ComplexHypersphere,
     Hypersphere,
@@ -20,7 +21,7 @@ LONG_COLUMN = 16
 
 
 class _Spheres(EmbeddedManifold):
-    """Spheres along the last axis of a point. Their geodesics are a batch on one."""
+    """Many spheres in one array. Their geodesics are a batch on one."""
 
     @property
     @abc.abstractmethod
@@ -41,7 +42,11 @@ class _Spheres(EmbeddedManifold):
 
     @property
     def dimension(self) -> int:
-        return self.shape[-1] * self._sphere.dimension
+        return self._count * self._sphere.dimension
+
+    @property
+    def _count(self) -> int:
+        return math.prod(self.shape) // self._sphere.n
 
     def project(self, x: Array, v: Array) -> Array:
         # In this order, NumPy adds into the product instead of a new array.
@@ -65,7 +70,7 @@ class _Spheres(EmbeddedManifold):
         return self._join(y), self._join(velocity)
 
     def period(self, x: Array, v: Array) -> Array:
-        if self.shape[-1] > 1:
+        if self._count > 1:
             return super().period(x, v)
         return 2 * math.pi / self.norm(x, v)
 
@@ -128,25 +133,19 @@ class ComplexOblique(_UnitColumns):
     is_complex = True
 
 
-@attrs.frozen(slots=False)
-class ComplexCircle(_Spheres):
-    """The complex n-vectors whose entries all have modulus 1."""
-
-    n: int = attrs.field(validator=validators.count())
+class ComplexCircle(AnyShape, _Spheres):
+    """Complex arrays whose entries all have modulus 1, as in `ComplexCircle(8, 4)`."""
 
     is_complex = True
     _sphere = ComplexHypersphere(1)
-
-    @cached_property
-    def shape(self) -> Shape:
-        return (self.n,)
 
     def _dots(self, u: Array, v: Array) -> Array:
         xp = namespace(u)
         return xp.real(xp.conj(u) * v)
 
     def _split(self, x: Array) -> Array:
-        return x[..., None]
+        batch = self._batch_shape(x)
+        return namespace(x).reshape(x, (*batch, self._count, 1))
 
     def _join(self, x: Array) -> Array:
-        return x[..., 0]
+        return namespace(x).reshape(x, (*x.shape[:-2], *self.shape))

@@ -19,7 +19,12 @@ from manifoldkit.arrays import (
     scale,
 )
 from manifoldkit.manifolds.manifold import Manifold, Traits, gaussian, root
-from manifoldkit.manifolds.matrix_functions import from_spectrum, per_problem, svd
+from manifoldkit.manifolds.matrix_functions import (
+    definite_factors,
+    from_spectrum,
+    per_problem,
+    svd,
+)
 from manifoldkit.manifolds.stand_in import WhitenedForm
 
 
@@ -144,11 +149,11 @@ def _flow(lower: Array, white: Array, t: Array) -> tuple[Array, Array, Array]:
 
 def _logarithms(x: Array, y: Array) -> tuple[Array, Array]:
     """Return W and λ with x = WWᴴ and y = W diag(exp λ) Wᴴ."""
-    xp, lower = namespace(x), linalg.cholesky(x)
+    xp, (lower, whitener) = namespace(x), definite_factors(x, "x")
     # Singular values of the factors keep eigenvalues that are far below the largest.
-    axes, stretches, _ = svd(linalg.inverse(lower) @ linalg.cholesky(y))
+    axes, stretches, _ = svd(whitener @ definite_factors(y, "y")[0])
     same = xp.all(x == y, axis=(-2, -1))[..., None]
-    return lower @ axes, 2 * xp.log(xp.where(same, 1.0, stretches))
+    return lower @ axes, 2 * xp.log(xp.where(same, 1 + 0 * stretches, stretches))
 
 
 class PositiveDefinite(_Cone):

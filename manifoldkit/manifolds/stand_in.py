@@ -6,15 +6,22 @@ from typing import Any
 import attrs
 
 from manifoldkit._support.batching import nested
-from manifoldkit.arrays import Array, Components, Seed, Shape, real_inner
+from manifoldkit.arrays import Array, Components, Seed, Shape, real_inner, tree_map
 from manifoldkit.manifolds.manifold import Manifold, Traits
 from manifoldkit.manifolds.traits import geodesic_curve, retraction_curve, traits_of
 
 
 def as_components(tree: Any) -> Any:
     """Return a tree with `Components`, which add like vectors, for its tuples."""
-    is_tuple = isinstance(tree, tuple | list)
-    return Components(map(as_components, tree)) if is_tuple else tree
+    if not isinstance(tree, tuple | list):
+        return tree
+    kind = type(tree) if isinstance(tree, Components) else Components
+    return kind(map(as_components, tree))
+
+
+def _like(x: Array, y: Array) -> Array:
+    """Return the point `y` in the kinds of tuple that `x` has."""
+    return tree_map(lambda _, part: part, x, y)
 
 
 @attrs.frozen(eq=False, slots=False, repr=False)
@@ -60,7 +67,7 @@ class StandIn(Manifold):
         return self._held(x, self.original.project(x, self._released(x, v)))
 
     def retract(self, x: Array, v: Array) -> Array:
-        return as_components(self.original.retract(x, self._released(x, v)))
+        return _like(x, self.original.retract(x, self._released(x, v)))
 
     def random_point(self, rng: Seed, batch: Shape = ()) -> Array:
         return as_components(self.original.random_point(rng, batch))
@@ -79,7 +86,7 @@ class StandIn(Manifold):
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         y, velocity = geodesic_curve(self.original)(x, self._released(x, v), t)
-        return y, self._held(y, velocity)
+        return _like(x, y), self._held(y, velocity)
 
     def period(self, x: Array, v: Array) -> Array:
         return self.original.period(x, self._released(x, v))
@@ -101,7 +108,7 @@ class StandIn(Manifold):
 
     def _retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         y, velocity = retraction_curve(self.original)(x, self._released(x, v), t)
-        return y, self._held(y, velocity)
+        return _like(x, y), self._held(y, velocity)
 
     def _embed(self, x: Array, v: Array) -> Array:
         return self.original._embed(x, self._released(x, v))

@@ -16,16 +16,13 @@ from manifoldkit.arrays import (
     constant,
     matmul,
     namespace,
-    scale,
     to_numpy,
 )
 from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold
 from manifoldkit.manifolds.matrix_functions import (
     polar_factor,
-    q_factor,
-    skew_exp,
-    skew_part,
 )
+from manifoldkit.manifolds.retractions import RETRACTIONS, frame_geodesic
 
 
 def _as_diagonal(diagonal: Any) -> tuple[float, ...] | None:
@@ -76,10 +73,12 @@ class Frames(EmbeddedManifold):
     diagonal: tuple[float, ...] | None = attrs.field(
         default=None, converter=_as_diagonal
     )
+    retraction: str = attrs.field(default="qr", kw_only=True)
 
     _traits = EMBEDDED._replace(rotation_invariant=True)
 
     def __attrs_post_init__(self) -> None:
+        validators.check_choice("retraction", self.retraction, tuple(RETRACTIONS))
         if self.diagonal is not None and len(self.diagonal) != self.p:
             raise ValueError(
                 f"diagonal must have p = {self.p} entries, not {len(self.diagonal)}"
@@ -105,8 +104,9 @@ class Frames(EmbeddedManifold):
         return tangent if self.diagonal is None else tangent * self._weights(x).live
 
     def retract(self, x: Array, v: Array) -> Array:
-        """Orthogonalise the columns of x + v in turn."""
-        return self._from_frame(q_factor(self._to_frame(x + v)))
+        """Step by the method that `retraction` names."""
+        step = RETRACTIONS[self.retraction]
+        return self._from_frame(step(self._to_frame(x), self._to_frame(v)))
 
     def nearest_point(self, x: Array) -> Array:
         if self.diagonal is not None:
@@ -119,23 +119,12 @@ class Frames(EmbeddedManifold):
         return self.project(x, product - v @ self._multipliers(x, gradient))
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        """Return exp(t(vxᴴ − xvᴴ)) x exp(−t xᴴv) and its velocity, in 2p dimensions."""
         if len(set(self._live_entries)) > 1:
             raise self._lacks(
                 "closed form for geodesics where the positive entries of its diagonal "
                 "differ; use RetractionStepper"
             )
-        xp, x, v = namespace(x), self._to_frame(x), self._to_frame(v)
-        spin = skew_part(adjoint(x) @ v)
-        basis, lift = xp.linalg.qr(v - x @ spin)
-        top = xp.concat([2 * spin, -adjoint(lift)], axis=-1)
-        bottom = xp.concat([lift, xp.zeros_like(lift)], axis=-1)
-        turn = skew_exp(scale(t, xp.concat([top, bottom], axis=-2)))
-        r, unspin = x.shape[-1], skew_exp(scale(t, -spin))
-        turned = x @ turn[..., :r, :] + basis @ turn[..., r:, :]
-        # Without orthogonalising, rounding errors grow from step to step.
-        y = q_factor(turned[..., :r] @ unspin)
-        velocity = turned @ (xp.concat([spin, lift], axis=-2) @ unspin)
+        y, velocity = frame_geodesic(self._to_frame(x), self._to_frame(v), t)
         return self._from_frame(y), self._from_frame(velocity)
 
     def period(self, x: Array, v: Array) -> Array:
@@ -180,7 +169,8 @@ class Stiefel(Frames):
     """The real n×p matrices with xᵀx = I, or with xᵀx = diag(`diagonal`).
 
     A zero in `diagonal` holds that column at zero. The weighted form is the manifold
-    of Chen and Amari's principal and minor component analysis.
+    of Chen and Amari's principal and minor component analysis. `retraction` is "qr",
+    "polar", "cayley" or "exp".
     """
 
     is_complex = False

@@ -26,15 +26,17 @@ def traits_of(manifold: Manifold) -> Traits:
     if not changed:
         return traits
     if changed & {"inner", "norm", "transport"}:
-        return Traits()
+        return Traits(ambient_tangents=traits.ambient_tangents)
     circles = traits.great_circles and not changed & {"geodesic", "exp"}
     return traits._replace(great_circles=circles, rotation_invariant=False, flat=False)
 
 
 def shared_traits(factors: Iterable[Manifold]) -> Traits:
     """Return the traits of a product of manifolds."""
-    embedded, plain_tangents, flat, *_ = zip(*map(traits_of, factors), strict=True)
-    return Traits(all(embedded), all(plain_tangents), all(flat))
+    traits = Traits(*map(all, zip(*map(traits_of, factors), strict=True)))
+    return traits._replace(
+        great_circles=False, rotation_invariant=False, broadcasts=False
+    )
 
 
 def working_form(manifold: Manifold, faster: bool = True) -> Manifold:

@@ -3,9 +3,14 @@
 from collections.abc import Callable
 
 from manifoldkit.manifolds.euclidean import ComplexEuclidean, Euclidean
+from manifoldkit.manifolds.generalized_stiefel import (
+    ComplexGeneralizedStiefel,
+    GeneralizedStiefel,
+)
 from manifoldkit.manifolds.grassmann import ComplexGrassmann, Grassmann
 from manifoldkit.manifolds.groups import SpecialOrthogonal, Unitary
 from manifoldkit.manifolds.hypersphere import ComplexHypersphere, RealHypersphere
+from manifoldkit.manifolds.low_rank import ComplexFixedRank, FixedRank
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.oblique import ComplexOblique, Oblique
 from manifoldkit.manifolds.positive import HermitianPositiveDefinite, PositiveDefinite
@@ -13,6 +18,8 @@ from manifoldkit.manifolds.stiefel import ComplexStiefel, Stiefel
 
 _COMPLEX: dict[type, Callable[..., Manifold]] = {
     Euclidean: ComplexEuclidean,
+    FixedRank: ComplexFixedRank,
+    GeneralizedStiefel: ComplexGeneralizedStiefel,
     Grassmann: ComplexGrassmann,
     Oblique: ComplexOblique,
     PositiveDefinite: HermitianPositiveDefinite,

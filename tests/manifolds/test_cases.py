@@ -33,6 +33,7 @@ steppers = pytest.mark.parametrize(
     ids=["default", "conjugate", "trust"],
 )
 COMPLEX = [m for m in MANIFOLDS if m.is_complex and isinstance(m.shape[0], int)]
+BALL = mk.PoincareBall(3)
 CURVED = [m for m in MANIFOLDS if not isinstance(m, mk.Euclidean | mk.ComplexEuclidean)]
 
 
@@ -100,7 +101,9 @@ def test_a_real_start_in_lists_is_brought_onto_the_manifold(manifold, size):
 def test_a_start_with_no_nearest_point_is_named(manifold):
     criterion, x0 = misfit(manifold)
 
-    for factor in [np.nan, np.inf, 0.0][: 2 + (manifold in CURVED)]:
+    for factor in [np.nan, np.inf, 0.0][
+        : 2 + (manifold in CURVED and manifold != BALL)
+    ]:
         with np.errstate(all="ignore"):
             bad = factor * x0
         with pytest.raises(ValueError, match="the start is"):

@@ -5,7 +5,9 @@ import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
+from sklearn import datasets
 
 import manifoldkit as mk
 from manifoldkit.arrays import adjoint
@@ -60,6 +62,7 @@ def test_a_real_start_leaves_the_reals():
         (mk.ComplexOblique(3, 2), 2),
         (mk.ComplexCircle(3), 3),
         (mk.Unitary(3), 3),
+        (mk.SymmetricUnitary(4), 4),
         (mk.SpecialOrthogonal(2), 2),
         (mk.SpecialOrthogonal(6), 6),
     ],
@@ -280,3 +283,168 @@ def test_an_indefinite_start_is_refused():
 
     with pytest.raises(ValueError, match="the start is"):
         mk.minimize(criterion, mk.PositiveDefinite(2), np.diag([1, -1]))
+
+
+@pytest.mark.parametrize("name", ["qr", "polar", "cayley", "exp"])
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        (mk.Stiefel, (5, 2)),
+        (mk.ComplexStiefel, (4, 3)),
+        (mk.SpecialOrthogonal, (4,)),
+        (mk.Unitary, (3,)),
+    ],
+)
+def test_each_retraction_follows_its_formula_in_a_solve(name, kind, sizes):
+    manifold = kind(*sizes, retraction=name)
+    criterion, x = misfit(manifold)
+    v = -0.2 * manifold.convert_gradient(x, criterion.evaluate(x).gradient)
+    identity, spin = np.eye(len(x)), adjoint(x) @ v
+    whole = v @ adjoint(x) - x @ adjoint(v)
+    least = whole - x @ spin @ adjoint(x)
+    q, r = np.linalg.qr(x + v)
+    expected = {
+        "qr": q * np.sign(np.diag(r)),
+        "polar": scipy.linalg.polar(x + v)[0],
+        "cayley": np.linalg.solve(identity - least / 2, x + least @ x / 2),
+        "exp": scipy.linalg.expm(whole) @ x @ scipy.linalg.expm(-spin),
+    }[name]
+
+    stepper = mk.RetractionStepper(mk.SteepestDirection(), mk.FixedStep(0.2))
+    stepped = mk.minimize(
+        criterion, manifold, x, stepper=stepper, stopping=mk.MaxIterations(1)
+    )
+
+    assert_allclose(manifold.retract(x, v), expected, atol=1e-12)
+    assert_allclose(stepped.x, expected, atol=1e-12)
+    assert mk.check_manifold(manifold, dtype=np.float32).ok
+
+
+@pytest.mark.parametrize("stepper", [None, mk.TrustRegionStepper()])
+@pytest.mark.parametrize("kind", [mk.GeneralizedStiefel, mk.ComplexGeneralizedStiefel])
+def test_each_b_of_a_batch_gets_its_own_eigenvalues(kind, stepper):
+    units = 10.0 ** np.arange(-6, 9, 3)
+    cone = (mk.HermitianPositiveDefinite if kind.is_complex else mk.PositiveDefinite)(5)
+    matrices = cone.random_point(0, (5,))
+    A, B = units[:, None] * matrices[0] * units, units[:, None] * matrices[1:] * units
+    B[3] *= -1
+
+    result = mk.maximize(trace_form(A), kind(B, 2), stepper=stepper)
+
+    spectra = [scipy.linalg.eigvalsh(matrices[0], b) for b in matrices[1:4]]
+    assert list(result.converged) == [True, True, True, False]
+    assert_allclose(result.value[:3], np.sum(np.array(spectra)[:, -2:], axis=1))
+    assert violation(kind(B[:3], 2), result.x[:3]) < 1e-13
+
+
+def test_discriminant_axes_of_badly_scaled_data_are_scipys():
+    samples, labels = datasets.load_breast_cancer(return_X_y=True)
+    within = sum(np.cov(samples[labels == label].T) for label in (0, 1))
+    total = np.cov(samples.T)
+
+    result = mk.maximize(trace_form(total), mk.GeneralizedStiefel(within, 2))
+
+    assert result.converged
+    assert_allclose(result.value, scipy.linalg.eigvalsh(total, within)[-2:].sum())
+
+
+def test_a_reciprocal_surface_reaches_the_bound_of_cauchy_and_schwarz():
+    g, h = gaussian(3, (2, 8), True)
+    power = mk.from_functions(
+        lambda x: abs(g @ x @ h) ** 2,
+        lambda x: 2 * (g @ x @ h) * np.outer(g, h).conj(),
+    )
+
+    result = mk.maximize(power, mk.SymmetricUnitary(8))
+
+    assert result.converged
+    assert_allclose(result.value, (np.vdot(g, g) * np.vdot(h, h)).real)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 5])
+def test_the_nearest_symmetric_unitary_matrix_is_takagis(rank):
+    manifold, factor = mk.SymmetricUnitary(5), gaussian(0, (20, 5, rank), True)
+    matrices = factor @ factor.mT
+
+    x = manifold.nearest_point(matrices)
+
+    assert violation(manifold, x) < 1e-12
+    assert_allclose(mk.real_inner(x, matrices), np.linalg.svdvals(matrices).sum(axis=1))
+
+
+def test_the_ball_agrees_with_pymanopt():
+    theirs = pytest.importorskip("pymanopt.manifolds").PoincareBall(4)
+    ball = mk.PoincareBall(4)
+    x, y = 0.999 * mk.RealHypersphere(4).random_point(0), ball.random_point(1)
+    v = tangent(ball, x, length=9.0)
+
+    assert_allclose(ball.norm(x, v), theirs.norm(x, v))
+    assert_allclose(ball.exp(x, v), theirs.exp(x, v))
+    assert_allclose(ball.log(x, y), theirs.log(x, y))
+    assert_allclose(ball.distance(x, y), theirs.dist(x, y))
+    assert np.isnan(ball.nearest_point(np.ones(4))).all()
+
+
+@pytest.mark.parametrize("stepper", [None, mk.TrustRegionStepper()])
+@pytest.mark.parametrize("x0", [None, np.eye(40)[0]], ids=["inside", "corner"])
+def test_the_projection_on_the_simplex_has_its_zeros(stepper, x0):
+    a = 0.3 * gaussian(1, (40,), False)
+    criterion = mk.from_functions(lambda x: (x - a) @ (x - a), lambda x: 2 * (x - a))
+    level = np.max((np.cumsum(np.sort(a)[::-1]) - 1) / np.arange(1, 41))
+
+    result = mk.minimize(criterion, mk.Simplex(40), x0, stepper=stepper)
+
+    assert result.converged
+    assert_allclose(result.x, np.maximum(a - level, 0), atol=1e-5)
+
+
+def test_the_simplex_measures_bhattacharyyas_angle():
+    x, y = np.array([0.5, 0.5, 0]), np.array([0.2, 0.3, 0.5])
+
+    assert_allclose(mk.Simplex(3).distance(x, y), 2 * np.arccos(np.sqrt(x * y).sum()))
+    assert np.isnan(mk.Simplex(3).nearest_point(-y)).all()
+
+
+def test_entropic_transport_ends_at_sinkhorns_plan():
+    cost = np.random.default_rng(0).random((6, 6))
+    plan = np.exp(-cost / 0.2)
+    for _ in range(500):
+        plan = (plan / plan.sum(axis=0)).T
+    criterion = mk.from_functions(
+        lambda x: np.sum(x * (cost + 0.2 * np.log(x))),
+        lambda x: cost + 0.2 * (np.log(x) + 1),
+    )
+
+    result = mk.minimize(criterion, mk.DoublyStochastic(6))
+
+    assert result.converged
+    assert_allclose(result.x, plan, atol=1e-6)
+
+
+@pytest.mark.parametrize("x0", [None, np.eye(8), np.tri(8)])
+def test_a_linear_cost_ends_at_the_best_assignment(x0):
+    cost = np.random.default_rng(0).random((8, 8))
+    criterion = mk.from_functions(lambda x: np.sum(cost * x), lambda x: cost)
+
+    result = mk.minimize(criterion, mk.DoublyStochastic(8), x0)
+
+    assert result.converged
+    assert_allclose(result.x, np.eye(8)[linear_sum_assignment(cost)[1]], atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, float])
+def test_singular_covariances_have_no_distance_in_any_units(dtype):
+    cone, units = mk.PositiveDefinite(6), 10.0 ** np.arange(-3, 3)
+    samples = gaussian(0, (200, 6, 50), False)
+    sound = (units[:, None] * (samples @ samples.mT) * units).astype(dtype)
+    samples -= samples.mean(axis=1, keepdims=True)
+    singular = (units[:, None] * (samples @ samples.mT) * units).astype(dtype)
+
+    assert np.isfinite(cone.distance(sound[0], sound)).all()
+    assert np.isnan(cone.distance(sound, singular)).all()
+    assert np.isnan(cone.distance(singular, singular)).all()
+    for matrix in singular[:10]:
+        with pytest.raises(ValueError, match="y must be positive definite"):
+            cone.distance(sound[0], matrix)
+        with pytest.raises(ValueError, match="x must be positive definite"):
+            cone.log(matrix, sound[0])

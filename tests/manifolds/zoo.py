@@ -20,6 +20,9 @@ from manifoldkit.criteria.hooks import TunedCriterion
 from manifoldkit.manifolds.manifold import gaussian
 from manifoldkit.manifolds.points import batch_shape
 
+# Positive definite, with entries like those of the points of the other manifolds.
+METRIC = np.array([[2, 0.5j, 0], [-0.5j, 1, 0.3], [0, 0.3, 1]])
+
 MANIFOLDS = [
     mk.RealHypersphere(4),
     mk.ComplexHypersphere(4, 2, alpha=3),
@@ -32,6 +35,13 @@ MANIFOLDS = [
     mk.Oblique(4, 3),
     mk.ComplexOblique(2, 4),
     mk.ComplexCircle(4),
+    mk.ComplexCircle(2, 3),
+    mk.GeneralizedStiefel(METRIC.real, 2),
+    mk.ComplexGeneralizedStiefel(METRIC, 2),
+    mk.SymmetricUnitary(3),
+    mk.PoincareBall(3),
+    mk.Simplex(4),
+    mk.DoublyStochastic(3),
     mk.Unitary(3),
     mk.SpecialOrthogonal(4),
     mk.PositiveDefinite(4),
@@ -111,6 +121,15 @@ def violation(manifold, x):
         error = np.sum(abs(x) ** 2, axis=axes) - manifold.alpha
     elif isinstance(manifold, mk.ComplexCircle):
         error = abs(x) - 1
+    elif isinstance(manifold, mk.GeneralizedStiefel | mk.ComplexGeneralizedStiefel):
+        error = adjoint(x) @ manifold.B @ x - np.eye(manifold.p)
+    elif isinstance(manifold, mk.SymmetricUnitary):
+        error = abs(x - x.mT) + abs(adjoint(x) @ x - np.eye(manifold.n))
+    elif isinstance(manifold, mk.PoincareBall):
+        error = ~(np.linalg.norm(x, axis=-1) < 1)
+    elif isinstance(manifold, mk.Simplex | mk.DoublyStochastic):
+        sums = [x.sum(axis=-1 - i) for i in range(len(manifold.shape))]
+        error = abs(np.array(sums) - 1) + (x.real <= 0).any()
     elif isinstance(manifold, mk.Oblique | mk.ComplexOblique):
         error = np.linalg.norm(x, axis=-2) - 1
     elif isinstance(manifold, mk.PositiveDefinite | mk.HermitianPositiveDefinite):
