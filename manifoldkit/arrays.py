@@ -5,8 +5,8 @@ array or a nested tuple of trees; anything else in it belongs to the whole batch
 """
 
 import math
-from collections.abc import Callable
-from functools import cache, lru_cache
+from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 _NAMESPACES: dict[type, Any] = {np.ndarray: np, float: np, int: np, bool: np}
 _FLOATING = frozenset(map(np.dtype, "fdFD"))
 _SCALARS = frozenset(np.sctypeDict.values())
+_MADE: dict[Hashable, Any] = {}
 _DOUBLE = np.dtype(float)
 
 
@@ -106,8 +107,17 @@ def as_floating(x: Any, name: str) -> Array:
     if x.dtype in (xp.float64, xp.complex128, xp.float32, xp.complex64):
         return x
     if xp.isdtype(x.dtype, "complex floating"):
-        return xp.astype(x, xp.complex128)
-    return xp.astype(x, xp.float64)
+        return xp.astype(x, xp.complex128 if has_double(x) else xp.complex64)
+    return xp.astype(x, xp.float64 if has_double(x) else xp.float32)
+
+
+def has_double(x: Array) -> bool:
+    """Tell whether the device of `x` has double precision, which Apple's GPUs lack."""
+    return cached_like(_lists_double, None, x)
+
+
+def _lists_double(_: None, xp: Any, dtype: Any, device: Any) -> bool:
+    return "float64" in xp.__array_namespace_info__().dtypes(device=device)
 
 
 def convert_like(tree: Tree, model: Tree, complex_valued: bool = False) -> Tree:
@@ -125,7 +135,8 @@ def convert_like(tree: Tree, model: Tree, complex_valued: bool = False) -> Tree:
         else:
             dtype = xp.float32 if single else xp.float64
         if namespace(x) is not xp:
-            x = xp.asarray(np.array(to_numpy(x)), device=model.device)
+            host = np.array(to_numpy(x), "fdFD"[2 * is_complex(x) + (not single)])
+            x = xp.asarray(host, device=model.device)
         return x if x.dtype == dtype else xp.astype(x, dtype)
 
     return tree_map(convert, tree)
@@ -165,12 +176,23 @@ def filled(model: Array, value: float) -> Array:
 
 def constant(values: tuple, model: Array) -> Array:
     """Return nested numbers as an array like `model`. It is cached: never change it."""
-    return _constant(values, namespace(model), model.dtype, model.device)
+    return cached_like(_as_array, values, model)
 
 
-@lru_cache(maxsize=256)
-def _constant(values: tuple, xp: Any, dtype: Any, device: Any) -> Array:
+def _as_array(values: tuple, xp: Any, dtype: Any, device: Any) -> Array:
     return xp.asarray(values, dtype=dtype, device=device)
+
+
+def cached_like(make: Callable[..., Tree], key: Hashable, model: Array) -> Tree:
+    """Return `make(key, xp, dtype, device)` for those of `model`, made only once."""
+    # CuPy's devices have no hash, but each has a name of its own.
+    place = None if type(model) is np.ndarray else (type(model), str(model.device))
+    slot = make, key, model.dtype, place
+    if (made := _MADE.get(slot)) is None:
+        if len(_MADE) >= 512:
+            _MADE.clear()
+        made = _MADE[slot] = make(key, namespace(model), model.dtype, model.device)
+    return made
 
 
 def adjoint(x: Array) -> Array:

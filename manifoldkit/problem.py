@@ -12,6 +12,7 @@ from manifoldkit.arrays import (
     Components,
     Tree,
     copied,
+    detached,
     filled,
     is_complex,
     namespace,
@@ -19,6 +20,7 @@ from manifoldkit.arrays import (
     scale,
     stretch,
     take,
+    tree_map,
 )
 from manifoldkit.criteria import answers
 from manifoldkit.criteria.criterion import Criterion, Evaluation
@@ -93,6 +95,8 @@ class Problem(NamedTuple):
         if type(evaluation) is not Evaluation:
             evaluation = Evaluation(*evaluation)
         value, euclidean, shared = evaluation
+        if hooks.foreign and type(value) is not np.float64:
+            value, euclidean = tree_map(detached, (value, euclidean))
         if self.tally:
             self.tally.evaluated.append(self.tally.rows)
         if not answers.alike(euclidean, x):

@@ -70,12 +70,17 @@ def parts_of(part: Any) -> Iterator[Any]:
             yield from parts_of(getattr(part, name))
 
 
-def map_data(part: Part, function: Callable[[Array, int], Array]) -> Part:
-    """Return a part with `function(array, core_ndim)` for its data with batch axes."""
+def map_data(
+    part: Part, function: Callable[[Array, int], Array], shared: bool = False
+) -> Part:
+    """Return a part with `function(array, core_ndim)` for its data with batch axes.
+
+    `shared` includes the data without any, which all problems share.
+    """
     changes = {}
     for name, core_ndim in _declared(type(part)).items():
         old = getattr(part, name)
-        if (new := _mapped(old, core_ndim, function)) is not old:
+        if (new := _mapped(old, core_ndim, function, shared)) is not old:
             changes[name] = new
     if not changes:
         return part
@@ -86,16 +91,18 @@ def map_data(part: Part, function: Callable[[Array, int], Array]) -> Part:
     return twin
 
 
-def _mapped(field: Any, core_ndim: int | None, function: Callable[..., Array]) -> Any:
+def _mapped(
+    field: Any, core_ndim: int | None, function: Callable[..., Array], shared: bool
+) -> Any:
     if core_ndim is not None:
-        in_batch = is_array(field) and field.ndim > core_ndim
+        in_batch = is_array(field) and (shared or field.ndim > core_ndim)
         return function(field, core_ndim) if in_batch else field
     if isinstance(field, Datum):
-        array = _mapped(*field, function)
+        array = _mapped(*field, function, shared)
         return field if array is field.array else Datum(array, field.core_ndim)
     if not isinstance(field, tuple):
-        return map_data(field, function)
-    members = tuple(_mapped(member, None, function) for member in field)
+        return map_data(field, function, shared)
+    members = tuple(_mapped(member, None, function, shared) for member in field)
     return (
         field if all(a is b for a, b in zip(members, field, strict=True)) else members
     )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,8 @@ from manifoldkit.arrays import (
     adjoint,
     all_true,
     any_true,
+    cached_like,
+    concatenate,
     constant,
     convert_like,
     epsilon,
@@ -21,12 +22,15 @@ from manifoldkit.arrays import (
     namespace,
     put,
     real_inner,
+    spread,
     tree_map,
 )
 
 # The kernels behind numpy.linalg give a failed member NaN and go on, where their
 # wrappers raise. They are not public, so without them NumPy is treated like the others.
 _KERNELS = getattr(np.linalg, "_umath_linalg", None)
+# cuSOLVER refuses a batch of much more.
+MOST_EIGENPROBLEMS = 30_000
 
 
 def isolated(factorise: Callable[[Array], Tree], matrices: Array) -> Tree:
@@ -50,13 +54,38 @@ def isolated(factorise: Callable[[Array], Tree], matrices: Array) -> Tree:
 def _factorise(name: str, kernel_name: str, matrices: Array) -> Tree:
     kernel = getattr(_KERNELS, kernel_name, None)
     if kernel is None or type(matrices) is not np.ndarray:
-        function = getattr(namespace(matrices).linalg, name)
-        return isolated(lambda m: _plain(function(m)), matrices)
+        return _in_any_library(name, matrices)
     if matrices.dtype.char in "dD":
         return kernel(matrices)
     # Like numpy.linalg, work in double precision.
     wide = matrices.astype(np.result_type(matrices, float))
     return convert_like(kernel(wide), matrices)
+
+
+def _in_any_library(name: str, matrices: Array) -> Tree:
+    """Factorise with NaN for each failure, and as few waits for a GPU as can be."""
+    xp, (*batch, _, size) = namespace(matrices), matrices.shape
+    if name.startswith("eig") and math.prod(batch) > MOST_EIGENPROBLEMS:
+        flat = xp.reshape(matrices, (-1, size, size))
+        edges = range(0, flat.shape[0], MOST_EIGENPROBLEMS)
+        pieces = (
+            flat[i : min(i + MOST_EIGENPROBLEMS, flat.shape[0]), ...] for i in edges
+        )
+        factors = concatenate([_in_any_library(name, piece) for piece in pieces])
+        return tree_map(lambda x: xp.reshape(x, (*batch, *x.shape[1:])), factors)
+    if reporting := getattr(xp.linalg, f"{name}_ex", None):
+        factors, failures = reporting(matrices)
+        return xp.where(spread(failures == 0, factors), factors, xp.nan)
+    sound = xp.all(xp.isfinite(matrices), axis=(-2, -1))
+    matrices = xp.where(spread(sound, matrices), matrices, identity_like(matrices))
+    function = getattr(xp.linalg, name)
+    factors = isolated(lambda m: _plain(function(m)), matrices)
+    if name == "cholesky":
+        # CuPy does not raise, and leaves numbers that look like a factor.
+        wanted, found = diagonal(matrices), real_inner(factors, factors, 1)
+        fits = abs(found - wanted) <= epsilon(wanted) ** 0.5 * wanted
+        sound = sound & xp.all(fits & (diagonal(factors) > 0), axis=-1)
+    return tree_map(lambda x: xp.where(spread(sound, x), x, xp.nan), factors)
 
 
 def _plain(factors: Tree) -> Tree:
@@ -129,16 +158,13 @@ def orthonormal_basis(matrices: Array, skewed: Array | None = None) -> Array:
 
 def identity_like(matrices: Array) -> Array:
     """Return one identity matrix with as many columns as `matrices`. Never change it."""
-    size = matrices.shape[-1]
-    make = _small_identity if size <= 64 else _identity
-    return make(namespace(matrices), size, matrices.dtype, matrices.device)
+    if (size := matrices.shape[-1]) <= 64:
+        return cached_like(_identity, size, matrices)
+    return _identity(size, namespace(matrices), matrices.dtype, matrices.device)
 
 
-def _identity(xp: Any, size: int, dtype: Any, device: Any) -> Array:
+def _identity(size: int, xp: Any, dtype: Any, device: Any) -> Array:
     return xp.eye(size, dtype=dtype, device=device)
-
-
-_small_identity = lru_cache(maxsize=64)(_identity)
 
 
 def or_identity(sound: Array, matrices: Array) -> Array:

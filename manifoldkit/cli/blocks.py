@@ -8,10 +8,10 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from manifoldkit._support.progress_bar import progress
 from manifoldkit.cli.backends import Block, block_scale, solve_blocks
 from manifoldkit.cli.job import Job
 from manifoldkit.cli.ledger import Ledger
-from manifoldkit.cli.progress_bar import progress
 from manifoldkit.cli.settings import Outputs, Resources
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import attrs
 import numpy as np
@@ -103,6 +103,16 @@ class FunctionCriterion(TunedCriterion):
         }
         return tuple(name for name, function in given.items() if function is None)
 
+    def _fed_through(self, convert: Function) -> Self:
+        """Return the criterion whose functions get `convert` of each array."""
+        if self.backend is not None:
+            return self
+        names = "both", "value_function", "product", "inverse_product"
+        given = {name: getattr(self, name) for name in names}
+        return replace(
+            self, **{k: f and partial(_fed, f, convert) for k, f in given.items()}
+        )
+
     @cached_property
     def _arrays(self) -> tuple[Array, ...]:
         return tuple(datum.array for datum in self.data)
@@ -193,6 +203,10 @@ def _image(function: Function, name: str, x: Array, v: Array, *data: Array) -> A
             f"but the point has the shape {tuple(x.shape)}"
         )
     return image if image.dtype == x.dtype else convert_like(image, x)
+
+
+def _fed(function: Function, convert: Function, *arguments: Tree) -> Any:
+    return function(*tree_map(convert, arguments))
 
 
 def _no_value(x: Array, *_: Array) -> Array:

@@ -1,7 +1,7 @@
 """Matrices with orthonormal columns, or orthogonal ones of given lengths."""
 
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import attrs
@@ -13,6 +13,7 @@ from manifoldkit.arrays import (
     Shape,
     adjoint,
     as_floating,
+    cached_like,
     constant,
     matmul,
     namespace,
@@ -49,7 +50,6 @@ class _Weights(NamedTuple):
     from_frame: Array  # (r, p): the way back
 
 
-@lru_cache(maxsize=64)
 def _weights(diagonal: tuple[float, ...], xp: Any, dtype: Any, device: Any) -> _Weights:
     """Return the constants on a device, to which they are sent only once."""
     d = np.array(diagonal)
@@ -146,9 +146,7 @@ class Frames(EmbeddedManifold):
         )
 
     def _weights(self, x: Array) -> _Weights:
-        return _weights(
-            self.diagonal, namespace(x), as_floating(x, "x").dtype, x.device
-        )
+        return cached_like(_weights, self.diagonal, as_floating(x, "x"))
 
     def _multipliers(self, x: Array, v: Array) -> Array:
         symmetric = linalg.hermitian_part(matmul(adjoint(x), v))

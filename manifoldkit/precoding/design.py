@@ -39,8 +39,9 @@ from manifoldkit.solver import (
     merged,
     solver_options,
 )
-from manifoldkit.solver.outcomes import Outcome, gather
-from manifoldkit.solver.solving import _result
+from manifoldkit.solver.driver import solve_in_chunks
+from manifoldkit.solver.outcomes import Outcome
+from manifoldkit.solver.solving import as_result
 
 
 @attrs.frozen(eq=False)
@@ -122,10 +123,15 @@ def design_precoders(
             lambda a: namespace(a).sum(a, axis=0, keepdims=True), problems
         )
     parts, workers = chunks.plan(max(count, 1), entries, channels, n_jobs)
-    tasks = ((*take(problems, rows), counts, options) for rows in parts)
-    found = gather(chunks.run_chunks(_design_chunk, tasks, workers), parts)
+    found = solve_in_chunks(
+        _design_chunk,
+        lambda rows: (*take(problems, rows), counts, options),
+        parts,
+        workers,
+        lambda found: found,
+    )
     found = take(found, slice(count)) if batch else found.first()
-    result = _result(found, batch, 0.0)
+    result = as_result(found, batch, 0.0)
     if not batch and result.status.failed:
         raise ValueError(result.status.message)
     ending = result.iterations, result.status, result.converged, result.history

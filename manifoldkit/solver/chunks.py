@@ -1,8 +1,7 @@
-"""Cutting a flat batch into cache-sized chunks, and spreading them over cores."""
+"""Cutting a flat batch into cache-sized chunks, and choosing how many cores share them."""
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,9 +32,11 @@ def plan(
     budget = CHUNK_ENTRIES if on_cpu else ACCELERATOR_CHUNK_ENTRIES
     chunks, workers = math.ceil(count / max(1, budget // entries)), 1
     # Other array libraries spread each operation over the cores themselves.
-    if n_jobs is None:
-        n_jobs = -1 if on_host and chunks >= 4 else 1
-    if n_jobs != 1:
+    if n_jobs is None and on_host and chunks >= 4:
+        from joblib.parallel import get_active_backend
+
+        n_jobs = get_active_backend()[1] or -1
+    if n_jobs not in (None, 1):
         from joblib import effective_n_jobs
 
         workers = min(effective_n_jobs(n_jobs), count)
@@ -46,18 +47,3 @@ def plan(
         chunks = min(workers * math.ceil(chunks / workers), count)
     edges = [count * i // chunks for i in range(chunks + 1)]
     return [slice(*pair) for pair in itertools.pairwise(edges)], workers
-
-
-def run_chunks(
-    solve: Callable[..., Any], tasks: Iterator[tuple], workers: int
-) -> Iterator[Any]:
-    """Yield `solve(*task)` for each task in order, with one BLAS thread a worker."""
-    if workers == 1:
-        yield from itertools.starmap(solve, tasks)
-        return
-    from joblib import Parallel, delayed
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1):
-        pool = Parallel(workers, prefer="threads", return_as="generator")
-        yield from pool(delayed(solve)(*task) for task in tasks)

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from manifoldkit.arrays import (
@@ -30,20 +31,22 @@ from manifoldkit.solver.scales import evaluate_start
 from manifoldkit.solver.stopping import StoppingRule
 from manifoldkit.steppers.stepper import Stepper
 
+# Set in the threads of a batch, so that it reaches the solves nested in a chunk too.
+CANCELLED: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+
 
 class CancelledError(Exception):
     """Ends a worker's solve, because another part of the batch has raised."""
 
 
 class Loop(NamedTuple):
-    """A solver's settings, the time at which its solve began, and a way to end it."""
+    """A solver's settings, and the time at which its solve began."""
 
     stepper: Stepper
     stopping: StoppingRule
     callbacks: tuple[Callback, ...]
     history: bool
     started: float
-    cancelled: threading.Event | None = None
 
     def run(
         self,
@@ -53,6 +56,7 @@ class Loop(NamedTuple):
         faults: Array,
         chosen: bool = False,
         rival: Array = None,
+        finished: list[tuple[Array, Outcome]] | None = None,
     ) -> Outcome:
         """Iterate from the points `x`, with one batch axis or none, until all stop.
 
@@ -63,6 +67,7 @@ class Loop(NamedTuple):
             faults: The status code of each problem that must not run, else 0.
             chosen: The starts are neither random nor the criterion's own.
             rival: The criterion's values to beat. A run that plainly will not ends.
+            finished: Gets the positions and outcomes of problems as they stop.
         """
         problem, point = evaluate_start(problem, x)
         sound = (faults != 0) | finite(point.value + point.gradient_norm)
@@ -73,13 +78,13 @@ class Loop(NamedTuple):
         xp, count = namespace(index), index.shape[0] if index.ndim else 1
         running = xp.arange(count, device=index.device)
         recorder = Recorder(count) if self.history else None
-        finished, order = [], []
+        finished, cancelled = [] if finished is None else finished, CANCELLED.get()
         # The stepper's memory has a row for each problem that is `stepping`.
         stepping, stalled = filled(sound, True), filled(sound, False)
         memory = previous = None
 
         for iteration in itertools.count():
-            if self.cancelled and self.cancelled.is_set():
+            if cancelled and cancelled.is_set():
                 raise CancelledError
             judge, verdict = judge.examine(problem, point, previous, stalled, iteration)
             before = previous and previous.value
@@ -106,10 +111,11 @@ class Loop(NamedTuple):
                     self._outcome(progress, ruled, verdict.ended),
                     all_true(done),
                 )
-                finished.append(outcome if last else outcome.take(rows_where(done)))
-                order.append(running if last else take(running, rows_where(done)))
                 if last:
+                    finished.append((running, outcome))
                     break
+                rows = rows_where(done)
+                finished.append((take(running, rows), outcome.take(rows)))
             if some_done or better is not None:
                 staying = stepping & ~done if better is None else ~(improved | done)
                 if index.ndim:
@@ -131,9 +137,7 @@ class Loop(NamedTuple):
                     problem, better, memory, stepping
                 )
 
-        outcome = concatenate(finished)
-        if len(finished) > 1:
-            outcome = outcome.take(xp.argsort(concatenate(order)))
+        _, outcome = in_order(finished)
         if recorder:
             table = recorder.table()
             outcome = outcome._replace(history=table if index.ndim else table[0])
@@ -173,6 +177,15 @@ class Loop(NamedTuple):
                 blank = select(failed, filled(value, float("nan")), filled(value, 1))
                 x, value, norm = scale(blank, x), blank * value, blank * norm
         return Outcome(x, value, norm, filled(index, progress.iteration), status)
+
+
+def in_order(finished: list[tuple[Array, Outcome]]) -> tuple[Array, Outcome]:
+    """Return the positions and outcomes that a run has collected, as a sorted batch."""
+    places, outcome = concatenate(finished)
+    if len(finished) == 1:
+        return places, outcome
+    order = namespace(places).argsort(places)
+    return take(places, order), outcome.take(order)
 
 
 def _outpaced(progress: Progress, rival: Array) -> Array:

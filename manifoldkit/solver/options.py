@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack
 
+from manifoldkit._support.libraries import call_on_workable
 from manifoldkit.arrays import Seed
 from manifoldkit.solver.progress import Progress
 from manifoldkit.solver.stopping import StoppingRule, with_defaults
@@ -102,7 +103,8 @@ def solver_options(
                     f"{name!r}{advice}"
                 )
             options: Any = given
-            return function(*args, **merged(options, **defaults) if defaults else given)
+            options = merged(options, **defaults) if defaults else options
+            return call_on_workable(function, args, options)
 
         call.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
         return call

@@ -1,7 +1,5 @@
 """Bookkeeping for the finished problems of flat batches."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,15 +48,18 @@ class Outcome(NamedTuple):
 
 
 def join(outcomes: list[Outcome]) -> Outcome:
-    """Join flat batches, repeating the last entries of the shorter histories."""
+    """Join flat batches."""
     histories = [o.history for o in outcomes if o.history is not None]
     if histories:
-        longest = max(history.shape[1] for history in histories)
-        outcomes = [
-            o._replace(history=h[:, np.minimum(np.arange(longest), h.shape[1] - 1)])
-            for o, h in zip(outcomes, histories, strict=True)
-        ]
+        pairs = zip(outcomes, padded_histories(histories), strict=True)
+        outcomes = [outcome._replace(history=history) for outcome, history in pairs]
     return concatenate(outcomes)
+
+
+def padded_histories(histories: list[np.ndarray]) -> list[np.ndarray]:
+    """Return histories of one length, repeating the last entries of the shorter ones."""
+    steps = np.arange(max(history.shape[1] for history in histories))
+    return [h[:, np.minimum(steps, h.shape[1] - 1)] for h in histories]
 
 
 def best_of(outcome: Outcome, owners: np.ndarray, sign: float) -> Outcome:
@@ -94,23 +95,3 @@ class Recorder:
     def table(self) -> np.ndarray:
         """Return the history in the layout of `Outcome`."""
         return np.stack(self._rows[1:] or self._rows, axis=1)
-
-
-def gather(outcomes: Iterator[Outcome], parts: list[slice]) -> Outcome:
-    """Join the outcomes of consecutive chunks, holding each point only once."""
-    if len(parts) == 1:
-        return next(outcomes)
-    count, points, rest = parts[-1].stop, None, []
-
-    def allocate(x: Array) -> Array:
-        return namespace(x).empty((count, *x.shape[1:]), dtype=x.dtype, device=x.device)
-
-    for outcome, rows in zip(outcomes, parts, strict=True):
-        points = tree_map(allocate, outcome.x) if points is None else points
-        tree_map(partial(_fill, rows), points, outcome.x)
-        rest.append(outcome._replace(x=None))
-    return join(rest)._replace(x=points)
-
-
-def _fill(rows: slice, whole: Array, part: Array) -> None:
-    whole[rows, ...] = part

@@ -3,7 +3,9 @@
 import time
 from typing import NamedTuple
 
-from manifoldkit.arrays import Array, copied, filled
+import numpy as np
+
+from manifoldkit.arrays import Array, copied, filled, to_numpy
 from manifoldkit.criteria.hooks import decode
 from manifoldkit.problem import Point, Problem
 from manifoldkit.solver.scales import reported_norm
@@ -53,3 +55,18 @@ class Progress(NamedTuple):
     def everywhere(self, holds: bool) -> Array:
         """Return the same verdict for each problem."""
         return filled(self.converged, holds)
+
+
+def print_iteration(progress: Progress) -> None:
+    """Print a row for the iteration: of a batch, the medians of those still running."""
+    value, norm = to_numpy(progress.value), to_numpy(progress.gradient_norm)
+    if progress.iteration == 0:
+        print(
+            "iteration             value  gradient norm  seconds"
+            + value.ndim * "  running"
+        )
+    value, norm = (
+        np.median(a[a == a]) if (a == a).any() else np.nan for a in (value, norm)
+    )
+    row = f"{progress.iteration:9d} {value:17.10g} {norm:14.2e} {progress.seconds:8.3f}"
+    print(f"{row} {progress.index.shape[0]:8d}" if progress.index.ndim else row)

@@ -21,7 +21,6 @@ from manifoldkit.arrays import (
     Array,
     Shape,
     convert_like,
-    detached,
     first_array,
     namespace,
     take,
@@ -33,6 +32,7 @@ from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.points import as_ambient, batch_shape, count_entries
 from manifoldkit.result import History, Result, Status, statuses
 from manifoldkit.solver import chunks
+from manifoldkit.solver.driver import solve_in_chunks
 from manifoldkit.solver.loop import Loop
 from manifoldkit.solver.options import (
     RUN_DEFAULTS,
@@ -42,7 +42,8 @@ from manifoldkit.solver.options import (
     SolverOptions,
     solver_options,
 )
-from manifoldkit.solver.outcomes import Outcome, gather
+from manifoldkit.solver.outcomes import Outcome
+from manifoldkit.solver.progress import print_iteration
 from manifoldkit.solver.starts import (
     MOST_STARTS,
     Task,
@@ -186,18 +187,18 @@ def _solve(
     seed = fixed_seed(options["rng"])
     task = Task(criterion, manifold, maximize, x0, model, seed, starts)
     stepper = solver.stepper or _DEFAULT_STEPPER
-    loop = Loop(stepper, solver.stopping, solver.callbacks, solver.history, started)
+    callbacks = solver.callbacks + (print_iteration,) * bool(options["verbose"])
+    loop = Loop(stepper, solver.stopping, callbacks, solver.history, started)
     if batch:
         if n_jobs is None and (
             loop.callbacks or not getattr(criterion, "thread_safe", 1)
         ):
             n_jobs = 1
-        outcome = _solve_batch(loop, task, batch, n_jobs)
-    else:
-        outcome = solve_from_starts(loop, task)
-        if (status := Status(int(outcome.status))).failed:
-            raise ValueError(status.message)
-    return _result(outcome, batch, time.monotonic() - started)
+        return _solve_batch(loop, task, batch, n_jobs, options["progress"])
+    outcome = solve_from_starts(loop, task)
+    if (status := Status(int(outcome.status))).failed:
+        raise ValueError(status.message)
+    return as_result(outcome, batch, time.monotonic() - started)
 
 
 def _lay_out(
@@ -210,7 +211,7 @@ def _lay_out(
         model = prototype_of(manifold)
     if x0 is None:
         return batch, None, model
-    x0 = tree_map(detached, as_ambient(manifold, x0, "the start x0"))
+    x0 = as_ambient(manifold, x0, "the start x0")
     own = batch_shape(manifold, x0)
     batch = common_batch([batch, own], "the criterion and the start x0")
     if batch:
@@ -219,7 +220,12 @@ def _lay_out(
     return batch, x0, first_array(x0)
 
 
-def _solve_batch(loop: Loop, task: Task, batch: Shape, n_jobs: int | None) -> Outcome:
+def _solve_batch(
+    loop: Loop, task: Task, batch: Shape, n_jobs: int | None, progress: bool
+) -> Result:
+    def present(outcome: Outcome) -> Result:
+        return as_result(outcome, batch, time.monotonic() - loop.started)
+
     criterion, manifold = (
         flattened(task.criterion, batch),
         flattened(task.manifold, batch),
@@ -229,7 +235,7 @@ def _solve_batch(loop: Loop, task: Task, batch: Shape, n_jobs: int | None) -> Ou
         math.prod(batch),
     )
     if count == 0:
-        return _empty_outcome(task, loop.history)
+        return present(_empty_outcome(task, loop.history))
     # Data are read but seldom copied, so they weigh less than a point's many vectors.
     data = sum(
         math.prod(a.shape[1:]) for a, ndim in data_of(criterion) if a.ndim > ndim
@@ -237,19 +243,16 @@ def _solve_batch(loop: Loop, task: Task, batch: Shape, n_jobs: int | None) -> Ou
     entries = max(count_entries(manifold.shape), data // 16)
     entries *= starts_at_once(manifold, task.starts)
     parts, workers = chunks.plan(count, entries, task.model, n_jobs)
-    tasks = (
-        (
-            loop,
-            task._replace(
-                criterion=sliced(criterion, rows),
-                manifold=sliced(manifold, rows),
-                x0=take(task.x0, rows),
-                rows=rows,
-            ),
+
+    def chunk(rows: slice) -> tuple[Loop, Task]:
+        return loop, task._replace(
+            criterion=sliced(criterion, rows),
+            manifold=sliced(manifold, rows),
+            x0=take(task.x0, rows),
+            rows=rows,
         )
-        for rows in parts
-    )
-    return gather(chunks.run_chunks(solve_from_starts, tasks, workers), parts)
+
+    return solve_in_chunks(solve_from_starts, chunk, parts, workers, present, progress)
 
 
 def _empty_outcome(task: Task, history: bool) -> Outcome:
@@ -264,7 +267,8 @@ def _empty_outcome(task: Task, history: bool) -> Outcome:
     return Outcome(x, numbers, numbers, counts, counts, table, bound, counts)
 
 
-def _result(outcome: Outcome, batch: Shape, seconds: float) -> Result:
+def as_result(outcome: Outcome, batch: Shape, seconds: float) -> Result:
+    """Return the outcome of a flat batch as users get it."""
     if len(batch) > 1:
         outcome = tree_map(
             lambda x: namespace(x).reshape(x, (*batch, *x.shape[1:])), outcome

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifoldkit._support.batching import flatten_batch
+from manifoldkit._support.batching import flatten_batch, sliced
 from manifoldkit._support.overrides import wholly_built_in
 from manifoldkit._support.seeds import start_generator
 from manifoldkit.arrays import (
@@ -35,7 +35,7 @@ from manifoldkit.manifolds.traits import working_form
 from manifoldkit.problem import Problem, Tally, pose, problems_at
 from manifoldkit.result import Status
 from manifoldkit.solver.chunks import CHUNK_ENTRIES
-from manifoldkit.solver.loop import Loop
+from manifoldkit.solver.loop import Loop, in_order
 from manifoldkit.solver.outcomes import Outcome, best_of, join
 
 # Each start takes a solve's time, so more are surely a slip.
@@ -90,7 +90,16 @@ def solve_from_starts(loop: Loop, task: Task) -> Outcome:
     faults = _faults(criterion, manifold, x, index)
 
     if task.starts == 1:
-        outcome = loop.run(problem, x, index, faults, given)
+        finished: list[tuple[Array, Outcome]] = []
+        try:
+            outcome = loop.run(problem, x, index, faults, given, finished=finished)
+        except BaseException as error:
+            final = given or not (hooks.further_starts or mirror_images(manifold, x))
+            if finished and rows and final:
+                places, early = in_order(finished)
+                early = early._replace(x=decode(sliced(criterion, places), early.x))
+                vars(error)["salvaged"] = rows.start + to_numpy(places), early
+            raise
     else:
         outcome = _run_many(loop, problem, task, manifold, x, index, faults)
     if not (given or hooks.start):

@@ -166,7 +166,7 @@ def test_a_failed_write_leaves_the_old_result(command, problems, monkeypatch, tm
 
 def test_memory_does_not_grow_with_the_file(command, monkeypatch):
     monkeypatch.setattr(quotient, "BLOCK_NUMBERS", 2**13)
-    monkeypatch.setattr("manifoldkit.cli.progress_bar.FIRST_LINE_SECONDS", 0)
+    monkeypatch.setattr("manifoldkit._support.progress_bar.FIRST_LINE_SECONDS", 0)
     peaks = []
     for count in (64, 320, 1600):  # the first run pays for imports
         np.save("a.npy", np.broadcast_to(np.diag(np.arange(1.0, 17)), (count, 16, 16)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from manifoldkit._support import validators
 from manifoldkit._support.batching import batched, common_batch
+from manifoldkit._support.libraries import workable
 from manifoldkit._support.operators import as_matrix, multiply
 from manifoldkit.arrays import (
     Array,
@@ -161,9 +162,9 @@ class DeterminantQuotient(QuotientFormulas):
 
     @np.errstate(all="ignore")
     def _decompose(self) -> Spectra:
-        A, B = self.A, self.B
+        A, B = workable(self.A), workable(self.B)
         if type(A) is not type(B) or A.dtype != B.dtype:
-            A, B = convert_like((A, B), self.prototype, self.is_complex)
+            A, B = convert_like((A, B), workable(self.prototype), self.is_complex)
         return decompose(A, B, self.beta)
 
 
