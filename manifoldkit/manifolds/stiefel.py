@@ -16,7 +16,6 @@ from manifoldkit.arrays import (
     cached_like,
     constant,
     matmul,
-    namespace,
     to_numpy,
 )
 from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold
