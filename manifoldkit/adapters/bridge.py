@@ -8,10 +8,8 @@ from pymanopt.manifolds.manifold import Manifold as PymanoptManifold
 from manifoldkit import manifolds as ours
 from manifoldkit.adapters.conventions import as_tree, packed_like, seeded, stock_class
 from manifoldkit.adapters.exported import ExportedManifold
-from manifoldkit.adapters.fixed_rank import FixedRank
 from manifoldkit.adapters.imported import ImportedManifold
 from manifoldkit.arrays import Components, Tree, adjoint
-from manifoldkit.manifolds.power import Power
 
 # By Pymanopt's class: ours, the axes of one point, and how many of them are arguments.
 _TWINS: dict[type | None, tuple[Any, int, int]] = {
@@ -20,6 +18,7 @@ _TWINS: dict[type | None, tuple[Any, int, int]] = {
     theirs.ComplexGrassmann: (ours.ComplexGrassmann, 2, 2),
     theirs.Oblique: (ours.Oblique, 2, 2),
     theirs.ComplexCircle: (ours.ComplexCircle, 1, 1),
+    theirs.PoincareBall: (ours.PoincareBall, 1, 1),
     theirs.SpecialOrthogonalGroup: (ours.SpecialOrthogonal, 2, 1),
     theirs.UnitaryGroup: (ours.Unitary, 2, 1),
     theirs.SymmetricPositiveDefinite: (ours.PositiveDefinite, 2, 1),
@@ -94,12 +93,16 @@ def _twin(manifold: PymanoptManifold, point: Any) -> ours.Manifold | None:
     if kind is theirs.Sphere and point.ndim <= 2:
         return ours.RealHypersphere(*point.shape)
     if kind is theirs.FixedRankEmbedded:
-        return FixedRank(manifold)
+        return ours.FixedRank(len(point.u), point.vt.shape[1], len(point.s))
     if kind in _EMBEDDED:
         return ImportedManifold(manifold, embedded=True)
-    retraction = getattr(manifold, "_retraction", None)
-    if kind not in _TWINS or (retraction and retraction != manifold._retraction_qr):
+    if kind not in _TWINS:
         return None
-    twin, ndim, arguments = _TWINS[kind]
-    single = twin(*point.shape[-arguments:])
-    return single if point.ndim == ndim else Power(single, len(point))
+    (twin, ndim, arguments), options = _TWINS[kind], {}
+    if asked := getattr(manifold, "_retraction", None):
+        names = {getattr(kind, f"_retraction_{name}"): name for name in ("qr", "polar")}
+        if (name := names.get(getattr(asked, "__func__", None))) is None:
+            return None
+        options["retraction"] = name
+    single = twin(*point.shape[-arguments:], **options)
+    return single if point.ndim == ndim else ours.Power(single, len(point))

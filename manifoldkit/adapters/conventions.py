@@ -8,6 +8,7 @@ import numpy as np
 
 from manifoldkit.arrays import Components, Seed, Tree
 from manifoldkit.criteria.calling import SEQUENCES
+from manifoldkit.manifolds.stand_in import as_components
 
 # NumPy's type stubs lack the functions that swap the global generator.
 _GLOBAL: Any = np.random
@@ -15,9 +16,7 @@ _GLOBAL: Any = np.random
 
 def as_tree(value: Any) -> Tree:
     """Return a point or tangent of Pymanopt's with `Components` for its containers."""
-    if isinstance(value, SEQUENCES):
-        return Components(map(as_tree, value))
-    return value
+    return value if isinstance(value, Components) else as_components(value)
 
 
 def packed_like(model: Any, tree: Tree) -> Any:

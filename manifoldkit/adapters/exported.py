@@ -12,6 +12,7 @@ from manifoldkit.adapters.conventions import as_tree, global_generator
 from manifoldkit.arrays import Array, first_array, tree_map
 from manifoldkit.checks.numerics import random_tangent
 from manifoldkit.manifolds import Manifold, Product
+from manifoldkit.manifolds.traits import working_form
 
 # Pymanopt's typical distance on these is their diameter, π times our length scale.
 _ROUND = (
@@ -29,65 +30,65 @@ class ExportedManifold(PymanoptManifold):
     """What `to_pymanopt` makes of a manifold, which it keeps as `original`."""
 
     def __init__(self, original: Manifold) -> None:
-        self.original = original
+        self.original, self._form = original, working_form(original, False)
         super().__init__(repr(original), _dimension(original), _layout(original))
 
     @cached_property
     def typical_dist(self) -> float:
         if isinstance(self.original, manifolds.Euclidean | manifolds.ComplexEuclidean):
             return math.sqrt(self.dim)
-        length = self.original.length_scale(
-            self.original.random_point(np.random.default_rng(0))
+        length = self._form.length_scale(
+            self._form.random_point(np.random.default_rng(0))
         )
         return float(length) * (math.pi if isinstance(self.original, _ROUND) else 1)
 
     def inner_product(self, point: Array, a: Array, b: Array) -> np.floating:
-        return self.original.inner(point, a, b)
+        return self._form.inner(point, a, b)
 
     def norm(self, point: Array, tangent_vector: Array) -> np.floating:
-        return self.original.norm(point, tangent_vector)
+        return self._form.norm(point, tangent_vector)
 
     def projection(self, point: Array, vector: Array) -> Array:
-        return self.original.project(point, vector)
+        return self._form.project(point, vector)
 
     to_tangent_space = projection
 
     def retraction(self, point: Array, tangent_vector: Array) -> Array:
-        return self.original.retract(point, tangent_vector)
+        return self._form.retract(point, tangent_vector)
 
     def transport(self, point_a: Array, point_b: Array, tangent_vector: Array) -> Array:
-        return self.original.transport(point_a, point_b, tangent_vector)
+        return self._form.transport(point_a, point_b, tangent_vector)
 
     def euclidean_to_riemannian_gradient(self, point: Array, gradient: Array) -> Array:
-        return self.original.convert_gradient(point, gradient)
+        return self._form.convert_gradient(point, gradient)
 
     def euclidean_to_riemannian_hessian(
         self, point: Array, gradient: Array, hessian: Array, tangent_vector: Array
     ) -> Array:
-        return self.original.convert_hessian(point, gradient, hessian, tangent_vector)
+        return self._form.convert_hessian(point, gradient, hessian, tangent_vector)
 
     def exp(self, point: Array, tangent_vector: Array) -> Array:
-        return self.original.exp(point, tangent_vector)
+        return self._form.exp(point, tangent_vector)
 
     def log(self, point_a: Array, point_b: Array) -> Array:
-        return self.original.log(point_a, point_b)
+        return self._form.log(point_a, point_b)
 
     def dist(self, point_a: Array, point_b: Array) -> np.floating:
-        return self.original.distance(point_a, point_b)
+        return self._form.distance(point_a, point_b)
 
     def pair_mean(self, point_a: Array, point_b: Array) -> Array:
         return self.exp(point_a, 0.5 * self.log(point_a, point_b))
 
     def random_point(self) -> Array:
-        return self.original.random_point(global_generator())
+        return self._form.random_point(global_generator())
 
     def random_tangent_vector(self, point: Array) -> Array:
-        v = random_tangent(self.original, as_tree(point), global_generator())
+        v = random_tangent(self._form, as_tree(point), global_generator())
         return (1 / (self.norm(point, v) or 1)) * v
 
     def zero_vector(self, point: Array) -> Array:
         zero = tree_map(np.zeros_like, as_tree(point))
-        return self.original.convert_gradient(point, zero)
+        return self._form.convert_gradient(point, zero)
 
 
 def _dimension(manifold: Manifold) -> int:

@@ -12,7 +12,15 @@ from manifoldkit._support.batching import batch_of
 from manifoldkit.adapters.bridge import Bridge
 from manifoldkit.adapters.conventions import as_tree
 from manifoldkit.adapters.exported import ExportedManifold
-from manifoldkit.arrays import Array, Tree, convert_like, namespace, to_numpy, tree_map
+from manifoldkit.arrays import (
+    Array,
+    Components,
+    Tree,
+    convert_like,
+    namespace,
+    to_numpy,
+    tree_map,
+)
 from manifoldkit.criteria.calling import SEQUENCES
 from manifoldkit.criteria.criterion import Criterion
 from manifoldkit.criteria.hooks import (
@@ -23,6 +31,8 @@ from manifoldkit.criteria.hooks import (
     prototype_of,
 )
 from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.manifolds.points import as_ambient
+from manifoldkit.manifolds.traits import working_form
 from manifoldkit.problem import Point, Problem, pose
 from manifoldkit.result import Status
 from manifoldkit.solver.scales import calibrated
@@ -78,7 +88,7 @@ class ExportedProblem(pymanopt.Problem):
         bound, fitted = bind(criterion, manifold)
         if isinstance(bound, TunedCriterion):
             bound = bound.aimed(maximize)
-        self.bound = pose(bound, fitted, maximize)
+        self.bound = pose(bound, working_form(fitted, False), maximize)
         fault = self.bound.criterion.faults(self.bound.manifold)
         if fault is not None and int(fault):
             raise ValueError(Status(int(fault)).message)
@@ -103,7 +113,9 @@ class ExportedProblem(pymanopt.Problem):
             value = self._last.value
         elif self.bound.hooks.value:
             self._unread.clear()
-            value = self.bound.factor * self.bound.criterion.value(self.inward(x))
+            value = self.bound.factor * self.bound.criterion.value(
+                self._inward_point(x)
+            )
         else:
             value = self.evaluate(x).value
             self._unread.add("gradient")
@@ -164,8 +176,14 @@ class ExportedProblem(pymanopt.Problem):
     @np.errstate(all="ignore")
     def evaluate(self, x: Any) -> Point:
         """Evaluate the bound problem at Pymanopt's point `x`."""
-        self._keep(x, self.bound.evaluate(self.inward(x)), set())
+        self._keep(x, self.bound.evaluate(self._inward_point(x)), set())
         return self._last
+
+    def _inward_point(self, x: Any) -> Tree:
+        # A start that the user made lacks the container of the manifold's own points.
+        if isinstance(x, SEQUENCES) and not isinstance(x, Components):
+            x = as_ambient(self.manifold.original, x)
+        return self.inward(x)
 
     def _euclidean(self, derivative: Tree) -> Tree:
         if self.bound.hooks.riemannian:

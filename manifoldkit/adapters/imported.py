@@ -50,14 +50,13 @@ class ImportedManifold(Manifold):
 
     def __init__(self, original: PymanoptManifold, embedded: bool = False) -> None:
         self.original = original
-        self._traits = EMBEDDED if embedded else Traits()
+        ambient = has_ambient_tangents(original)
+        self._traits = EMBEDDED if embedded else Traits(ambient_tangents=ambient)
         with seeded(0):
             self._point = original.random_point()
         self._zero = original.zero_vector(self._point)
-        self.ambient_tangents = has_ambient_tangents(original)
         self._project, self._transport = original.projection, original.transport
-        if not self.ambient_tangents:
-            self._traits = self._traits._replace(ambient_tangents=False)
+        if not ambient:
             self._project = original.to_tangent_space
         if stock_class(original) is manifolds.Elliptope:
             # Its own projection changes tangents, which would ruin L-BFGS's memory.
@@ -101,7 +100,7 @@ class ImportedManifold(Manifold):
 
     def retract(self, x: Array, v: Array) -> Array:
         # At a fixed rank, any normal part would leave the factors skewed for good.
-        v = v if self.ambient_tangents else self.project(x, v)
+        v = v if self._traits.ambient_tangents else self.project(x, v)
         return self._each(self.original.retraction, self._point, [x], [v])
 
     def nearest_point(self, x: Array) -> Array:
@@ -121,7 +120,7 @@ class ImportedManifold(Manifold):
     def convert_hessian(
         self, x: Array, gradient: Array, product: Array, v: Array
     ) -> Array:
-        if not self.ambient_tangents:
+        if not self._traits.ambient_tangents:
             return super().convert_hessian(x, gradient, product, v)
         convert = self.original.euclidean_to_riemannian_hessian
         return self._each(convert, self._zero, [x, gradient, product], [v])
@@ -133,7 +132,7 @@ class ImportedManifold(Manifold):
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         y = self.exp(x, scale(t, v))
-        if not self.ambient_tangents:
+        if not self._traits.ambient_tangents:
             return y, self.transport(x, y, v)
         # Pymanopt gives no velocity, and its transports are not parallel.
         speed = self.norm(x, v)

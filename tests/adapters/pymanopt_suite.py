@@ -5,7 +5,7 @@ import pymanopt.manifolds
 import pytest
 
 import manifoldkit as mk
-from manifoldkit.adapters import Power, to_pymanopt
+from manifoldkit.adapters import to_pymanopt
 
 OURS = {
     "Sphere": mk.RealHypersphere,
@@ -19,9 +19,9 @@ OURS = {
 
 
 def constructor(kind):
-    # Each of our manifolds has one retraction, which stands in for either of theirs.
-    def construct(*sizes, k=1, retraction=None):
-        return to_pymanopt(kind(*sizes) if k == 1 else Power(kind(*sizes), k))
+    def construct(*sizes, k=1, **options):
+        single = kind(*sizes, **options)
+        return to_pymanopt(single if k == 1 else mk.Power(single, k))
 
     return construct
 

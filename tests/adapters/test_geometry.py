@@ -24,8 +24,10 @@ PAIRS = [
     (theirs.ComplexGrassmann(5, 2), mk.ComplexGrassmann(5, 2)),
     (theirs.Oblique(4, 3), mk.Oblique(4, 3)),
     (theirs.ComplexCircle(4), mk.ComplexCircle(4)),
-    (theirs.SpecialOrthogonalGroup(4), mk.SpecialOrthogonal(4)),
-    (theirs.UnitaryGroup(3), mk.Unitary(3)),
+    (theirs.SpecialOrthogonalGroup(4), mk.SpecialOrthogonal(4, retraction="qr")),
+    (theirs.UnitaryGroup(3), mk.Unitary(3, retraction="qr")),
+    (theirs.PoincareBall(3), mk.PoincareBall(3)),
+    (theirs.PoincareBall(3, k=2), Power(mk.PoincareBall(3), 2)),
     (theirs.SymmetricPositiveDefinite(3), mk.PositiveDefinite(3)),
     (theirs.SymmetricPositiveDefinite(3, k=3), Power(mk.PositiveDefinite(3), 3)),
     (theirs.HermitianPositiveDefinite(3), mk.HermitianPositiveDefinite(3)),
@@ -108,6 +110,7 @@ def test_transports_agree_where_both_project(peer, ours):
 def test_fixed_rank_operations_agree(batch):
     peer = theirs.FixedRankEmbedded(6, 5, 2)
     ours, wrapped = from_pymanopt(peer), from_pymanopt(peer, native=False)
+    assert ours == mk.FixedRank(6, 5, 2)
     x, y, g, h = (wrapped.random_point(seed, batch) for seed in range(4))
     u, v = wrapped.convert_gradient(x, g), wrapped.convert_gradient(x, h)
     calls = {
@@ -157,7 +160,7 @@ def test_importing_leaves_the_global_random_state_alone():
     expected = np.random.normal(size=2)  # noqa: NPY002
     np.random.seed(3)  # noqa: NPY002
     first = np.random.normal()  # noqa: NPY002
-    from_pymanopt(theirs.PoincareBall(3)).random_point(0, (2,))
+    from_pymanopt(theirs.Positive(3, 1)).random_point(0, (2,))
     assert_allclose([first, np.random.normal()], expected)  # noqa: NPY002
 
 
@@ -194,7 +197,7 @@ def test_adapted_manifolds_pass_the_checks_and_pickle(manifold):
 
 
 def test_round_trips_return_the_original():
-    ours, peer = mk.ComplexHypersphere(3), theirs.PoincareBall(3)
+    ours, peer = mk.ComplexHypersphere(3), theirs.Positive(3, 1)
     assert from_pymanopt(to_pymanopt(ours)) is ours
     assert to_pymanopt(from_pymanopt(peer)) is peer
 
@@ -218,13 +221,14 @@ def test_a_subclass_keeps_its_own_geometry():
     ],
 )
 def test_the_retraction_that_was_asked_for_is_kept(kind, sizes, retraction, k):
-    if retraction == "qr" and kind is not theirs.Stiefel:
-        pytest.skip("the groups have one retraction")
     peer = kind(*sizes, k=k, retraction=retraction)
     with seeded(0):
         x = peer.random_point()
         v = peer.random_tangent_vector(x)
     bridge = Bridge(peer)
+    assert isinstance(
+        bridge.ours, (mk.Stiefel, mk.SpecialOrthogonal, mk.Unitary, Power)
+    )
     found = bridge.ours.retract(x, bridge.our_tangent(x, v))
     assert_allclose(found, peer.retraction(x, v), atol=1e-13)
 

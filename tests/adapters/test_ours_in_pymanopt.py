@@ -66,6 +66,13 @@ def test_the_quotient_is_maximised_in_the_users_coordinates(name, p, expected):
         mk.ComplexStiefel(3, 2),
         mk.Oblique(3, 2),
         mk.ComplexCircle(3),
+        mk.ComplexCircle(2, 2),
+        mk.GeneralizedStiefel(np.diag([1.0, 2, 5]), 2),
+        mk.SymmetricUnitary(2),
+        mk.PoincareBall(2),
+        mk.Simplex(3),
+        mk.DoublyStochastic(3),
+        mk.Power(mk.RealHypersphere(3), 2),
         mk.Unitary(2),
         mk.SpecialOrthogonal(3),
         mk.HermitianPositiveDefinite(2),
@@ -80,6 +87,17 @@ def test_a_planted_point_is_found_on_each_manifold(manifold, name):
         lambda x: mk.arrays.ambient_norm(x - target, 0) ** 2, lambda x: 2 * (x - target)
     )
     assert gap(run(name, pymanopt_problem(criterion, manifold)).point, target) < 1e-5
+
+
+@pytest.mark.parametrize("name", ["ConjugateGradient", "TrustRegions"])
+def test_a_gradient_in_the_whole_matrix_finds_the_truncated_svd(name):
+    data = np.random.default_rng(0).normal(size=(5, 4))
+    criterion = mk.from_functions(
+        lambda x: np.sum((x.toarray() - data) ** 2), lambda x: 2 * (x.toarray() - data)
+    )
+    x0 = np.eye(5, 2), np.array([2.0, 1]), np.eye(2, 4)
+    result = run(name, pymanopt_problem(criterion, mk.FixedRank(5, 4, 2)), x0)
+    assert_allclose(result.point[1], np.linalg.svd(data)[1][:2], rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["NelderMead", "ParticleSwarm"])

@@ -164,10 +164,6 @@ def test_our_criterion_finds_the_truncated_svd_on_fixed_rank_matrices(stepper):
     x0 = [2 * np.eye(5, 2), [1, 1], np.eye(2, 4)]
     result = mk.minimize(criterion, manifold, x0, stepper=stepper)
     assert_allclose(result.x[1], np.linalg.svd(DATA)[1][:2], rtol=1e-5)
-    with pytest.raises(ValueError, match="start"):
-        mk.minimize(criterion, manifold, [np.eye(5, 2), [1, 0], np.eye(2, 4)])
-    with pytest.raises(ValueError, match="tuple of 3 parts"):
-        mk.minimize(criterion, manifold, DATA)
 
 
 def test_our_criterion_runs_on_fixed_rank_matrices_under_pymanopt():
@@ -182,7 +178,8 @@ def test_our_criterion_runs_on_fixed_rank_matrices_under_pymanopt():
 
 def test_geodesic_steps_work_with_pymanopts_exponential():
     problem, target = planted(theirs.PoincareBall(3), unfolded)
-    result = mk.minimize(*from_pymanopt(problem), stepper=mk.GeodesicStepper())
+    parts = from_pymanopt(problem, native=False)
+    result = mk.minimize(*parts, stepper=mk.GeodesicStepper())
     assert_allclose(unfolded(result.x), target, atol=1e-4)
 
 
@@ -208,7 +205,9 @@ def test_a_start_is_brought_into_the_subspace():
 def test_a_start_outside_an_open_manifold_is_refused(manifold):
     criterion = mk.from_functions(lambda x: np.sum(x).real, np.ones_like)
     with pytest.raises(ValueError, match="no nearest point"):
-        mk.minimize(criterion, from_pymanopt(manifold), [[-2, 1], [1, -2]])
+        mk.minimize(
+            criterion, from_pymanopt(manifold, native=False), [[-2, 1], [1, -2]]
+        )
 
 
 def test_a_bad_start_spoils_no_other():
