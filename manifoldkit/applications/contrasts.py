@@ -29,9 +29,10 @@ class Contrast(NamedTuple):
     curvature: Array
 
 
-def sample_blocks(count: int, entries: int, model: Array) -> list[slice]:
-    """Cut `count` samples into blocks, for `entries` numbers like `model`'s a sample."""
-    size = entries * (4 if epsilon(model) > 1e-10 else 8) * (1 + is_complex(model))
+def sample_blocks(count: int, model: Array) -> list[slice]:
+    """Cut `count` samples into blocks, if the work on one takes an array like `model`."""
+    size = math.prod(model.shape) * (4 if epsilon(model) > 1e-10 else 8)
+    size *= 1 + is_complex(model)
     on_cpu = "cpu" in str(model.device).lower()
     width = max(512, BLOCK_BYTES // max(size, 1)) if on_cpu else count
     width = math.ceil(count / max(1, round(count / width)))

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from manifoldkit._support.batching import flatten_batch, flattened, sliced
-from manifoldkit.applications.whitening import Whitened
+from manifoldkit.applications.whitening import Whitening
 from manifoldkit.arrays import (
     Array,
     Shape,
@@ -20,7 +20,7 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.result import History, Result
 
-Kind = TypeVar("Kind", bound=Whitened)
+Kind = TypeVar("Kind", bound=Whitening)
 
 
 def solve_at_own_rank(

@@ -25,20 +25,23 @@ from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.points import too_real
 from manifoldkit.result import Result, Status
 
+# From this many on, a sample's channels are a long enough row for fast array loops.
+MANY_CHANNELS = 8
 
-def centre(channels: Array, name: str) -> tuple[Array, Array, Array]:
-    """Return channels `(..., n, T)` less their means, those means, and which are sound.
+
+def centre(channels: Array, name: str) -> tuple[Array, Array]:
+    """Return channels `(..., n, T)` less their means, and those means.
 
     Sums of squares lose half the digits, so the work is in double precision. A problem
     that is not finite becomes zero.
     """
-    xp = namespace(channels)
+    xp, (*batch, n, count) = namespace(channels), channels.shape
+    if n < MANY_CHANNELS:
+        # Flattening puts each channel's samples side by side in memory.
+        channels = xp.reshape(xp.reshape(channels, (*batch, n * count)), channels.shape)
     double = xp.complex128 if is_complex(channels) else xp.float64
-    *batch, n, count = channels.shape
-    # Flattening puts each channel's samples side by side in memory.
-    flat = xp.reshape(channels, (*batch, n * count), copy=True)
-    channels = xp.reshape(xp.astype(flat, double, copy=False), channels.shape)
-    mean = xp.sum(channels, axis=-1) / count
+    channels = xp.astype(channels, double, copy=False)
+    mean = channels @ xp.ones(count, dtype=double, device=channels.device) / count
     sound = require(
         xp.all(abs(mean) < 1e150, axis=-1),
         f"{name} must be finite, without NaN, and below 1e150",
@@ -46,8 +49,7 @@ def centre(channels: Array, name: str) -> tuple[Array, Array, Array]:
     if not all_true(sound):
         mean = select(sound, mean, xp.zeros_like(mean))
         channels = select(sound, channels, xp.zeros_like(channels))
-    channels -= mean[..., None]
-    return channels, mean, sound
+    return channels - mean[..., None], mean
 
 
 def principal_axes(
@@ -107,8 +109,8 @@ def highest(rank: Array, most: int) -> int:
 
 
 @attrs.frozen(eq=False)
-class Whitened(TunedCriterion):
-    """A criterion of the outputs of whitened data, whose power is the point's norm.
+class Whitening:
+    """Data with coordinates in which a point's norm is its output's power.
 
     Attributes:
         whitener: The matrices W that turn a point x into the filter Wx for the data.
@@ -124,8 +126,12 @@ class Whitened(TunedCriterion):
         return self.whitener.shape[-1]
 
     def within(self, basis: Array) -> Self:
-        """Return the criterion of the points `basis` x, for orthonormal columns."""
+        """Return the same for the points `basis` x, for orthonormal columns."""
         return replace(self, whitener=self.whitener @ basis)
+
+
+class Whitened(Whitening, TunedCriterion):
+    """A criterion of the outputs of whitened data."""
 
     def faults(self, manifold: Manifold) -> Array:
         return data_faults(self.rank >= self.dimension)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from manifoldkit._support.validators import check_count
 from manifoldkit.applications.ica import independent_components
-from manifoldkit.applications.ica.non_gaussianity import SAMPLES_PER_CHANNEL
+from manifoldkit.applications.ica.recording import SAMPLES_PER_SOURCE
 from manifoldkit.arrays import Seed
 from manifoldkit.estimators.linear_transformer import (
     FLOATS,
@@ -47,12 +47,17 @@ class ICA(LinearTransformer):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the unmixing from `X`, of shape `(n_samples, n_features)`."""
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
+        """Learn the unmixing, and return the sources in `X`."""
         if self.n_components is not None:
             check_count("n_components", self.n_components)
         samples = validate_data(
-            self, X, dtype=FLOATS, ensure_min_samples=SAMPLES_PER_CHANNEL
+            self, X, dtype=FLOATS, ensure_min_samples=SAMPLES_PER_SOURCE
         )
-        count, p = len(samples) // SAMPLES_PER_CHANNEL, self.n_components
+        count, p = len(samples) // SAMPLES_PER_SOURCE, self.n_components
         found = independent_components(
             samples,
             count if p is None and count < samples.shape[1] else p,
@@ -64,7 +69,7 @@ class ICA(LinearTransformer):
         self.components_, self.mixing_ = found.unmixing, found.mixing
         self.mean_, self.n_iter_ = found.mean, int(found.result.iterations)
         self.converged_ = warn_unless_converged(self, found.status)
-        return self
+        return found.sources
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """Mix sources again; a column of zeros leaves its source out."""

@@ -99,8 +99,7 @@ class Bussgang(Equalizer):
     def cost(self, y: Array) -> Contrast:
         xp, axes, count = namespace(y), 2 if is_complex(y) else 1, y.shape[-1]
         value, pull, scores = 0.0, 0.0, []
-        rows = math.prod(y.shape[:-1]) * self.symbols.shape[-1]
-        for block in sample_blocks(count, rows, self.symbols):
+        for block in sample_blocks(count, xp.real(y[..., :1]) * self.symbols[0, :]):
             inputs = _moments(y[..., block])
             sums = self.symbols @ xp.exp(self.exponents @ inputs)
             # The floor caps the cost of an outlier whose likelihood would underflow.

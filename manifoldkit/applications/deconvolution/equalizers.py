@@ -15,6 +15,7 @@ from manifoldkit.applications.contrasts import Contrast, conjugate
 from manifoldkit.applications.deconvolution import windows
 from manifoldkit.applications.whitening import (
     Whitened,
+    Whitening,
     centre,
     highest,
     principal_axes,
@@ -84,7 +85,7 @@ class Equalizer(Whitened):
         phases = validators.check_count("samples_per_symbol", samples_per_symbol)
         signal = as_floating(signal, "signal")
         xp, branches = namespace(signal), _branches(signal, taps, phases, antenna_axis)
-        centred, mean, _ = centre(branches, "signal")
+        centred, mean = centre(branches, "signal")
         size, symbols = centred.shape[-2:]
         frames, count = windows.cut_frames(centred.mT, taps), symbols - taps + 1
         covariance, offset = windows.window_covariance(frames, taps, count), None
@@ -129,7 +130,7 @@ class Equalizer(Whitened):
 
     def within(self, basis: Array) -> Self:
         spikes = self.spikes @ conjugate(basis)
-        return replace(Whitened.within(self, basis), spikes=spikes)
+        return replace(Whitening.within(self, basis), spikes=spikes)
 
     def filter(self, x: Array) -> Array:
         """Return the taps of `x`, in the order that `numpy.convolve` takes.

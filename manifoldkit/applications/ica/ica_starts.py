@@ -1,6 +1,5 @@
 """The pieces of ICA's starts. Whitened samples z have the shape `(..., n, T)`."""
 
-import math
 from functools import lru_cache
 
 import numpy as np
@@ -27,7 +26,7 @@ def thinned(white: Array) -> Array:
 def fourth_order_axes(white: Array) -> Array:
     """Return the eigenvectors of E|z|²zzᴴ, along which unlike sources part."""
     xp, moments = namespace(white), 0.0
-    for samples in sample_blocks(white.shape[-1], math.prod(white.shape[:-1]), white):
+    for samples in sample_blocks(white.shape[-1], white[..., 0]):
         block = white[..., samples]
         conjugated = conjugate(block)
         power = xp.real(xp.sum(block * conjugated, axis=-2, keepdims=True))

@@ -11,8 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifoldkit.applications.contrasts import gaussian_bell, mean_product
-from manifoldkit.applications.ica.non_gaussianity import NOISE, NonGaussianity
+from manifoldkit.applications.contrasts import mean_product
+from manifoldkit.applications.ica.measures import (
+    measure,
+    pseudo_covariance,
+    sampling_error,
+)
+from manifoldkit.applications.ica.recording import Recording
 from manifoldkit.applications.ranks import solve_within
 from manifoldkit.arrays import Array, adjoint, convert_like, to_numpy
 from manifoldkit.result import Result
@@ -23,8 +28,10 @@ FLOOR_WIDTH = 3
 FLOOR_DEPTH = 10
 # The slopes of heavy-tailed sources scatter this much more than `doubt` allows.
 LEANING = 3
+# These give the correlation of successive samples to within 0.02.
+SAMPLES_FOR_MEMORY = 2500
 # The contrasts of plain sources, which slow noise does not reach by chance.
-UNMISTAKABLE_BELL, UNMISTAKABLE_KURTOSIS = 0.04, 3.0
+UNMISTAKABLE = {"gauss": 0.04, "skew": 0.04, "kurtosis": 3.0}
 # Shares of an output's power: one not worth a wider search, and one that always is.
 NEGLIGIBLE, NOTABLE = 1e-3, 0.02
 
@@ -49,27 +56,32 @@ class Evidence(NamedTuple):
 
 @np.errstate(all="ignore")
 def draw_sources(
-    criterion: NonGaussianity, p: int, solve: Callable[[NonGaussianity], Result]
+    recording: Recording, p: int, contrast: str, solve: Callable[[Recording], Result]
 ) -> Result:
     """Return what `solve` finds in a subspace that holds p sources, and little noise."""
-    n, count = criterion.white.shape[-2:]
+    n, count = recording.dimension, recording.centred.shape[-1]
     if p == n:
-        return solve(criterion)
-    noise, basis = _noise_shares(criterion)
+        return solve(recording)
+    noise, basis = _noise_shares(recording)
     above = _above_floor(noise, count)
     sizes = np.where(above > 0, np.maximum(above, p), n)
-    result = solve_within(criterion, solve, basis, sizes)
-    found = _weigh(criterion, result.x, basis, sizes)
+    result = solve_within(recording, solve, basis, sizes)
+    # So deep a floor cannot leak into the outputs, and these are not all Gaussian.
+    plain = p * _reach(p) * sampling_error(contrast, count) + UNMISTAKABLE[contrast]
+    deep = noise[..., p - 1] < LEANING * NEGLIGIBLE * noise[..., p]
+    if np.all(done := (above == p) & deep & (to_numpy(result.value) > plain)):
+        return result
+    found = _weigh(recording, contrast, result.x, basis, sizes)
 
     # The floor was no noise if strong outputs lean towards it, or if all are Gaussian.
     leaning = _beyond(sizes, found.step) > LEANING * found.doubt
     strong = _beyond(above, found.x) < 0.5
     above = above * (found.real.any(axis=-1) & ~np.any(strong & leaning, axis=-1))
     widen = (sizes < n) & ((above == 0) | leaning.any(axis=-1))
-    if (widen := widen & found.solved).any():
-        result = solve_within(criterion, solve, basis, n * widen, result)
+    if (widen := widen & found.solved & ~done).any():
+        result = solve_within(recording, solve, basis, n * widen, result)
         sizes = np.where(widen, n, sizes)
-        found = _weigh(criterion, result.x, basis, sizes)
+        found = _weigh(recording, contrast, result.x, basis, sizes)
     # What lies in a true floor gets only the places that the directions above it leave.
     faint = found.real & (_beyond(above, found.x) > 0.5)
     real = found.real & ~(faint & (faint.cumsum(axis=-1) > p - above[..., None]))
@@ -87,7 +99,12 @@ def draw_sources(
     sources = x @ adjoint(x)
     rest = np.eye(n) - sources
     ranking = np.linalg.eigh((rest * noise[..., None, :]) @ rest - sources)[1]
-    return solve_within(criterion, solve, basis @ ranking, narrow * again, result)
+    return solve_within(recording, solve, basis @ ranking, narrow * again, result)
+
+
+def _reach(n: Array) -> Array:
+    """Bound the contrast of the best of n Gaussian directions: about 2√n errors."""
+    return 2.5 * np.sqrt(n) + 1.5
 
 
 def _power(columns: np.ndarray) -> np.ndarray:
@@ -101,12 +118,12 @@ def _beyond(size: np.ndarray, columns: np.ndarray) -> np.ndarray:
     )
 
 
-def _noise_shares(criterion: NonGaussianity) -> tuple[np.ndarray, np.ndarray]:
+def _noise_shares(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
     """Return the share of sensor noise in each whitened direction, rising, and those.
 
     A sensor's noise is taken to be what the others cannot predict, so units cancel.
     """
-    rows = convert_like(to_numpy(criterion.whitener), np.zeros(()))
+    rows = to_numpy(recording.whitener)
     rows = np.nan_to_num(rows / np.sqrt(_power(rows.mT))[..., None])
     return np.linalg.eigh(adjoint(rows) @ rows)
 
@@ -138,36 +155,37 @@ def _up_to_gap(noise: np.ndarray, p: int) -> np.ndarray:
 
 
 def _weigh(
-    criterion: NonGaussianity, x: Array, basis: np.ndarray, sizes: np.ndarray
+    recording: Recording, name: str, x: Array, basis: np.ndarray, sizes: np.ndarray
 ) -> Evidence:
     """Judge the outputs of the points `x`, the best in subspaces of the given sizes."""
-    count, x = criterion.white.shape[-1], convert_like(x, criterion.white)
-    n = sizes[..., None]
-    contrast, gradient, _ = map(to_numpy, criterion.measure(x))
-    y = adjoint(x) @ criterion.white
-    # Slow noise has fewer independent samples. The contrasts are of the fourth order.
-    memory = (
-        np.minimum(abs(to_numpy(mean_product(y[..., 1:], y[..., :-1]))), 0.999) ** 4
+    data, x = recording.centred, convert_like(x, recording.mean)
+    n, count, filters = sizes[..., None], data.shape[-1], recording.whitener @ x
+    contrast, gradient, _ = measure(name, data, pseudo_covariance(name, data), filters)
+    contrast, gradient = (
+        to_numpy(contrast),
+        to_numpy(adjoint(recording.whitener) @ gradient),
     )
+    y = adjoint(filters) @ data[..., : min(count, SAMPLES_FOR_MEMORY)]
+    # Slow noise has fewer independent samples. The contrasts are of the fourth order.
+    lagged = mean_product(y[..., 1:], y[..., :-1]) / mean_product(y, y)
+    memory = np.fmin(abs(to_numpy(lagged)), 0.999) ** 4
     slowness = (1 + memory) / (1 - memory)
 
     def allowing(error: Array, power: float, most: float) -> np.ndarray:
         return np.maximum(error, np.minimum(error * slowness**power, most))
 
-    # The best of n directions of Gaussian noise reaches about 2√n sampling errors.
-    reach = (2.5 * np.sqrt(n) + 1.5) / math.sqrt(count)
-    bell = (
-        contrast
-        if criterion.contrast != "kurtosis"
-        else to_numpy(gaussian_bell(y).value)
-    )
-    real = abs(bell) > allowing(reach * NOISE["gauss"] ** 0.5, 0.5, UNMISTAKABLE_BELL)
-    if criterion.contrast == "kurtosis":
+    reach, error = _reach(n), sampling_error(name, count)
+    bell = contrast
+    if name == "kurtosis":
+        bell = to_numpy(measure("gauss", data, None, filters)[0])
+    chance = reach * sampling_error("gauss", count)
+    real = abs(bell) > allowing(chance, 0.5, UNMISTAKABLE["gauss"])
+    if name == "kurtosis":
         # Rare spikes show in this alone, but so does noise's own farthest sample.
         farthest = n + 2 * np.sqrt(n * math.log(count)) + math.log(count)
-        chance = np.maximum(reach * NOISE["kurtosis"] ** 0.5, farthest**2 / count)
-        real |= contrast > allowing(chance, 0.5, UNMISTAKABLE_KURTOSIS)
-    misplaced = criterion.dimension * (criterion.sampling_error / contrast) ** 2
+        chance = np.maximum(reach * error, farthest**2 / count)
+        real |= contrast > allowing(chance, 0.5, UNMISTAKABLE[name])
+    misplaced = recording.dimension * (error / contrast) ** 2
     doubt = np.maximum(allowing(misplaced, 1, NOTABLE), NEGLIGIBLE)
     step = adjoint(basis) @ gradient / (4 * abs(contrast[..., None, :]))
     solved = np.isfinite(contrast).all(axis=-1)

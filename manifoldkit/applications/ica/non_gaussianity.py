@@ -1,35 +1,25 @@
 """Independent component analysis, as the search for the least Gaussian outputs."""
 
-import math
-from collections.abc import Callable
 from typing import Self
 
 import attrs
 import numpy as np
 
 from manifoldkit._support.batching import batched, replace
-from manifoldkit._support.soundness import require
-from manifoldkit._support.validators import check_choice, check_count
 from manifoldkit.applications import contrasts
 from manifoldkit.applications.contrasts import conjugate
-from manifoldkit.applications.ica import ica_starts
+from manifoldkit.applications.ica import ica_starts, measures
+from manifoldkit.applications.ica.recording import Recording
 from manifoldkit.applications.whitening import (
     Whitened,
-    centre,
-    highest,
-    sample_axes,
 )
 from manifoldkit.arrays import (
     Array,
     Tree,
     adjoint,
     any_true,
-    as_floating,
     convert_like,
-    epsilon,
-    is_complex,
     namespace,
-    ratio,
     rows_where,
     select,
     take,
@@ -41,10 +31,6 @@ from manifoldkit.manifolds.hypersphere import Hypersphere
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.stiefel import Frames
 
-# T times each contrast's variance on T Gaussian samples.
-NOISE = {"gauss": 0.01, "skew": 0.01, "kurtosis": 24.0}
-# With fewer samples for each channel, any data have outputs that look far from Gaussian.
-SAMPLES_PER_CHANNEL = 4
 SHARPENING_STEPS = 12
 
 
@@ -63,69 +49,34 @@ class NonGaussianity(Columns, Whitened):
             and a like measure of skewness, on real samples; or "kurtosis" for
             E|y|⁴ − |E y²|², which also serves complex sources that are not circular.
             By default the first for real samples, and the last for complex ones.
-        strongest: Keep at most this many principal directions.
     """
 
     white: Array = batched(core_ndim=2)
     colouring: Array = batched(core_ndim=2)
     mean: Array = batched(core_ndim=1)
-    # E zzᵀ, where the contrast needs it.
     pseudo: Array | None = batched(core_ndim=2)
     contrast: str = "gauss"
     vectors: bool = False
 
+    # The whitener may overflow in single precision, but the search never reads it.
     @np.errstate(all="ignore")
-    def __init__(
-        self,
-        samples: Array,
-        contrast: str | None = None,
-        *,
-        strongest: int | None = None,
-    ) -> None:
-        samples = as_floating(samples, "samples")
-        if contrast is None:
-            contrast = "kurtosis" if is_complex(samples) else "gauss"
-        check_choice("contrast", contrast, tuple(NOISE))
-        if contrast == "skew" and is_complex(samples):
-            raise ValueError("the contrast 'skew' needs real samples")
-        *_, count, most = (0, 0)[samples.ndim :] + tuple(samples.shape)
-        if strongest is not None:
-            most = min(most, check_count("strongest", strongest))
-        if not 0 < SAMPLES_PER_CHANNEL * most <= count:
-            raise ValueError(
-                f"too few samples in the shape {tuple(samples.shape)}: it must be (..., "
-                f"samples, channels), with {SAMPLES_PER_CHANNEL} samples or more a source"
-            )
-        centred, mean, _ = centre(samples.mT, "samples")
-        axes, colouring, rank = sample_axes(centred, mean, epsilon(samples))
-        require(rank > 0, "samples are constant in every channel")
-        n = highest(rank, most)
-        whitener = axes[..., :n]
-        white, left = centred[..., :n, :], adjoint(whitener)
-        for block in _blocks(count, whitener):
-            white[..., block] = left @ centred[..., block]
-        data = whitener, white, colouring[..., :n], mean
-        whitener, white, colouring, mean = convert_like(data, samples)
-        pseudo = _pseudo_covariance(white, contrast)
-        self.__attrs_init__(whitener, rank, white, colouring, mean, pseudo, contrast)
+    def __init__(self, samples: Array, contrast: str | None = None) -> None:
+        data = samples if isinstance(samples, Recording) else Recording.of(samples)
+        contrast, white = measures.contrast_for(contrast, data.mean), data.white()
+        maps = data.whitener, data.colouring, data.mean
+        whitener, colouring, mean = convert_like(maps, white)
+        pseudo = measures.pseudo_covariance(contrast, white)
+        self.__attrs_init__(
+            whitener, data.rank, white, colouring, mean, pseudo, contrast
+        )
 
     @property
     def matrix_ndim(self) -> int:
         return self.white.ndim
 
     @property
-    def sampling_error(self) -> float:
-        """The standard deviation δ of the contrast of a Gaussian output."""
-        return math.sqrt(NOISE[self.contrast] / self.white.shape[-1])
-
-    def within(self, basis: Array) -> Self:
-        white = adjoint(basis) @ self.white
-        return replace(
-            Whitened.within(self, basis),
-            white=white,
-            colouring=self.colouring @ basis,
-            pseudo=_pseudo_covariance(white, self.contrast),
-        )
+    def _error(self) -> float:
+        return measures.sampling_error(self.contrast, self.white.shape[-1])
 
     def sources(self, x: Array) -> Array:
         """Return the outputs `(..., T, p)` of the points `(..., dimension, p)`."""
@@ -139,58 +90,22 @@ class NonGaussianity(Columns, Whitened):
         """Return the matrices M `(..., channels, p)`: samples ≈ sources Mᵀ + mean."""
         return self.colouring @ self.columns(x)
 
-    # The whitener may overflow, but the search never reads it.
-    @np.errstate(over="ignore")
-    def in_single_precision(self) -> Self:
-        """Return the criterion in single precision, which takes about half the time."""
-        xp = namespace(self.white)
-        model = xp.zeros((), dtype=xp.float32, device=self.white.device)
-        data = convert_like((self.whitener, self.white, self.pseudo), model)
-        return replace(self, whitener=data[0], white=data[1], pseudo=data[2])
-
     def _thinned(self) -> Self:
         """Return the criterion on some of its samples, or itself if they are few."""
         if (white := ica_starts.thinned(self.white)) is self.white:
             return self
         return replace(
-            self, white=white, pseudo=_pseudo_covariance(white, self.contrast)
+            self, white=white, pseudo=measures.pseudo_covariance(self.contrast, white)
         )
 
-    def measure(self, x: Array) -> tuple[Array, Array, Array]:
-        """Return each column's contrast, its gradient and its curvature."""
-        xp = namespace(x)
-        if self.contrast == "kurtosis":
-            pseudo = self.pseudo
-            if pseudo is not None:
-                pseudo = xp.vecdot(x, pseudo @ conjugate(x), axis=-2)
-            return self._mean(lambda y: contrasts.kurtosis(y, pseudo), x)
-        even = self._mean(contrasts.gaussian_bell, x)
-        if self.contrast == "gauss":
-            return even
-        odd = self._mean(contrasts.tilted_bell, x)
-        length = xp.hypot(even[0], odd[0])
-        cos, sin = ratio(even[0], length), ratio(odd[0], length)
-        gradient = cos[..., None, :] * even[1] + sin[..., None, :] * odd[1]
-        return length, gradient, cos * even[2] + sin * odd[2]
-
-    def _mean(
-        self, contrast: Callable[[Array], contrasts.Contrast], x: Array
-    ) -> tuple[Array, Array, Array]:
-        count, left = self.white.shape[-1], adjoint(x)
-        value = gradient = curvature = 0.0
-        for samples in _blocks(count, x):
-            block = self.white[..., samples]
-            part, share = contrast(left @ block), block.shape[-1] / count
-            value = value + share * part.value
-            curvature = curvature + share * part.curvature
-            gradient = gradient + block @ part.score.mT
-        return value, gradient * (part.gain / count), curvature
+    def _measure(self, x: Array) -> tuple[Array, Array, Array]:
+        return measures.measure(self.contrast, self.white, self.pseudo, x)
 
     def _magnitude(self, measure: Array) -> Array:
-        return (measure * measure + self.sampling_error**2) ** 0.5
+        return (measure * measure + self._error**2) ** 0.5
 
     def evaluate(self, x: Array) -> Evaluation:
-        measure, gradient, curvature = self.measure(self.columns(x))
+        measure, gradient, curvature = self._measure(self.columns(x))
         magnitude = self._magnitude(measure)
         sign = measure / magnitude
         gradient = gradient * sign[..., None, :]
@@ -223,7 +138,7 @@ class NonGaussianity(Columns, Whitened):
         """
         curvature, gradient = shared or self.evaluate(x).shared
         xp, x = namespace(x), self.columns(x)
-        curvature = curvature + 0.1 * self.sampling_error
+        curvature = curvature + 0.1 * self._error
         inside = adjoint(x) @ gradient
         pairs = curvature[..., :, None] + curvature[..., None, :]
         within = 2 / xp.maximum(pairs, abs(inside - adjoint(inside)))
@@ -267,7 +182,7 @@ class NonGaussianity(Columns, Whitened):
         x = ica_starts.fourth_order_axes(self.white)
         p = 1 if self.vectors else manifold.shape[1]
         if p < n:
-            order = xp.argsort(-abs(self.measure(x)[0]), axis=-1)[..., None, :p]
+            order = xp.argsort(-abs(self._measure(x)[0]), axis=-1)[..., None, :p]
             x = xp.take_along_axis(
                 x, xp.broadcast_to(order, (*x.shape[:-1], p)), axis=-1
             )
@@ -298,7 +213,7 @@ class NonGaussianity(Columns, Whitened):
         if thinned is not self:
             change = change - slopes(x)[0]
         gain = xp.real(change * conjugate(turn)) / size
-        clear = curvature + 20 * thinned.sampling_error
+        clear = curvature + 20 * thinned._error
         saddles = gain > 0.2 * (clear[..., :, None] + clear[..., None, :])
         stuck = xp.any(saddles, axis=(-2, -1))
         if not any_true(stuck):
@@ -318,13 +233,3 @@ class NonGaussianity(Columns, Whitened):
         wanted = "a unit hypersphere of vectors, a Stiefel manifold or a group"
         self._check_fit(manifold, fitting, wanted)
         return replace(self, vectors=len(manifold.shape) == 1), manifold
-
-
-def _blocks(count: int, x: Array) -> list[slice]:
-    """Cut `count` samples into blocks that suit the outputs of the points `x`."""
-    return contrasts.sample_blocks(count, math.prod(x.shape[:-2]) * x.shape[-1], x)
-
-
-def _pseudo_covariance(white: Array, contrast: str) -> Array | None:
-    needed = contrast == "kurtosis" and is_complex(white)
-    return white @ white.mT / white.shape[-1] if needed else None

@@ -8,14 +8,15 @@ import attrs
 
 from manifoldkit._support import validators
 from manifoldkit.applications import contrasts
+from manifoldkit.applications.ica.measures import contrast_for
 from manifoldkit.applications.ica.noise_floor import draw_sources
 from manifoldkit.applications.ica.non_gaussianity import (
-    SAMPLES_PER_CHANNEL,
     NonGaussianity,
 )
+from manifoldkit.applications.ica.recording import Recording
 from manifoldkit.applications.ranks import solve_at_own_rank
 from manifoldkit.applications.whitening import Solved
-from manifoldkit.arrays import Array, adjoint, as_floating, convert_like, is_complex
+from manifoldkit.arrays import Array, adjoint, convert_like, is_complex
 from manifoldkit.manifolds import Stiefel, twin
 from manifoldkit.result import Result
 from manifoldkit.solver import (
@@ -68,8 +69,8 @@ def independent_components(
         samples: Real or complex recordings, of shape `(..., T, channels)`.
         p: How many sources to draw out. By default one for each channel, less any
             channels that are constant or depend on others.
-        contrast: As in `NonGaussianity`, but "skew" by default for fewer sources
-            than real channels.
+        contrast: As in `NonGaussianity`, but "skew" by default while real samples
+            are searched for fewer sources than directions.
         x0: A start, as a point of `NonGaussianity`; all directions are then searched.
         **options: Those of `maximize`. Unless `stopping` is given, the search ends at a
             tenth of the sampling error, for which single precision is ample.
@@ -78,51 +79,36 @@ def independent_components(
         ValueError: The samples are too few, constant or not finite, or their covariance
             has a rank below `p`. In a batch, such a problem gets a status instead.
     """
-    samples, strongest = as_floating(samples, "samples"), None
     if p is not None:
         p = validators.check_count("p", p)
-        # Few samples can tell only so many directions apart.
-        strongest = max(p, math.prod(samples.shape[-2:-1]) // SAMPLES_PER_CHANNEL)
-        if (
-            contrast is None
-            and not is_complex(samples)
-            and p < math.prod(samples.shape[-1:])
-        ):
-            # The difference of two skewed sources may be more peaked than either. Only
-            # with all the outputs does the flatness of their sum make up for that.
-            contrast = "skew"
-    criterion = NonGaussianity(samples, contrast, strongest=strongest)
-    wanted = criterion.dimension if p is None else p
-    if wanted > criterion.dimension:
-        raise ValueError(
-            f"p must be at most {criterion.dimension}, the rank of the samples' "
-            f"covariance, not {p}"
-        )
+    recording = Recording.of(samples, p)
+    wanted, count = p or recording.dimension, recording.centred.shape[-1]
 
-    def solve(part: NonGaussianity) -> Result:
-        n, count = part.white.shape[-2:]
+    # The difference of two skewed sources may be more peaked than either. Only with all
+    # the outputs does the flatness of their sum make up for that.
+    for_some = contrast_for(contrast, recording.mean, "skew")
+
+    def solve(part: Recording) -> Result:
+        n = part.dimension
         # Only turns among the outputs are probed for saddles, so fewer go further.
         tolerance = min(0.1 * math.sqrt(n / count), 2e-3) * (1 if wanted == n else 0.01)
+        part = part if options.get("stopping") else part.in_single_precision()
         return maximize(
-            part if options.get("stopping") else part.in_single_precision(),
-            twin(Stiefel, is_complex(part.white))(n, wanted),
+            NonGaussianity(part, contrast if wanted == n else for_some),
+            twin(Stiefel, is_complex(part.mean))(n, wanted),
             x0,
             **merged(options, stopping=GradientTolerance(tolerance)),
         )
 
     if x0 is None:
-        draw = functools.partial(draw_sources, p=wanted, solve=solve)
-        result = solve_at_own_rank(criterion, draw, wanted)
+        draw = functools.partial(draw_sources, p=wanted, contrast=for_some, solve=solve)
+        result = solve_at_own_rank(recording, draw, wanted)
     else:
-        result = solve(criterion)
-    x = convert_like(result.x, criterion.white)
-    if x.dtype != result.x.dtype:
-        # One Newton step restores the orthonormality that single precision lacks.
-        x = 1.5 * x - 0.5 * x @ (adjoint(x) @ x)
-    return Separation(
-        sources=criterion.sources(x),
-        unmixing=criterion.unmixing(x),
-        mixing=criterion.mixing(x),
-        mean=criterion.mean,
-        result=result,
-    )
+        result = solve(recording)
+    x = convert_like(result.x, recording.mean)
+    # One Newton step restores the orthonormality that single precision lacks.
+    x = 1.5 * x - 0.5 * x @ (adjoint(x) @ x)
+    unmixing = adjoint(recording.whitener @ x)
+    sources, mixing = (unmixing @ recording.centred).mT, recording.colouring @ x
+    answer = sources, unmixing, mixing, recording.mean, result
+    return Separation(*convert_like(answer, recording.model))
