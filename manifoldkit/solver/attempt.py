@@ -13,10 +13,12 @@ from manifoldkit.arrays import (
     finite,
     is_complex,
     larger,
+    namespace,
     ratio,
     scale,
     select,
     smaller,
+    spread,
     tree_map,
 )
 from manifoldkit.criteria.answers import alike
@@ -92,7 +94,9 @@ def attempt(
     if any_true(
         sloped := settled & (point.gradient_norm * problem.length > negligible)
     ):
-        settled = settled & ~(sloped & _at_a_kink(problem, point))
+        settled = settled & ~(sloped & _at_a_kink(model))
+    if problem.traits.flat and any_true(settled):
+        settled = settled & ~_ran_off(problem, point, start, negligible)
     return Attempt(best, improved, settled, radius)
 
 
@@ -162,16 +166,36 @@ def _extended(
     return end
 
 
-def _at_a_kink(problem: Problem, point: Point) -> Array:
+def _at_a_kink(model: DenseModel | KrylovModel) -> Array:
     """Tell where the gradient jumps, which makes a model promise nothing."""
-    t = problem.epsilon**0.5 * problem.length / point.gradient_norm
-    near, far = (_gradient_moves(problem, point, k * t) for k in (1, 16))
+    problem, v = model.problem, model.steepest()
+    t = filled(model.noise, 4 * problem.epsilon**0.5)
+    near, far = (_gradient_moves(problem, model.point, v, k * t) for k in (1, 16))
     return far < 4 * near
 
 
-def _gradient_moves(problem: Problem, point: Point, t: Array) -> Array:
-    end, _ = follow(problem, point, -point.gradient, t)
+def _gradient_moves(problem: Problem, point: Point, v: Array, t: Array) -> Array:
+    end, _ = follow(problem, point, v, t)
     return problem.manifold.norm(point.x, gradient_change(problem, point, end))
+
+
+def _ran_off(problem: Problem, point: Point, start: Array, negligible: Array) -> Array:
+    """Tell where entries have grown vastly, and could as well be twice as large.
+
+    The value then only levels off on the way to infinity.
+    """
+    ndim = negligible.ndim
+    vast = 1e4 * larger(ambient_norm(start, ndim), filled(negligible, 1))
+
+    def grown(x: Array) -> Array:
+        return namespace(x).where(abs(x) > spread(vast, x), x, 0.0)
+
+    more = tree_map(grown, point.x)
+    if not any_true(some := ambient_norm(more, ndim) > 0):
+        return some
+    return some & (
+        problem.evaluate(point.x + more).value <= point.value + 1e3 * negligible
+    )
 
 
 def _sound(point: Point) -> Array:
@@ -225,7 +249,9 @@ def _explore(
     if problem.traits.flat:
         # Beside a far optimum, the point's own length is lost in the value's rounding.
         norm = point.gradient_norm
-        moves = _gradient_moves(problem, point, ratio(problem.length, norm))
+        moves = _gradient_moves(
+            problem, point, -point.gradient, ratio(problem.length, norm)
+        )
         if any_true(steady := asked & (moves < 0.1 * norm)):
             ways.append((scale(abs(point.value) / norm / norm, point.gradient), steady))
     for v, unsure in ways:

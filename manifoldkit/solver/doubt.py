@@ -79,7 +79,7 @@ def assess(
     if any_true(exact := size <= 10 * fall):
         # The value of an exact fit is no measure, as it falls along with the gradient.
         # There the point must have come to rest, beside its length and its journey.
-        rest = tolerance**1.25
+        rest = tolerance**1.5
         at_rest = stride <= rest * smaller(length, _distance(problem, start, point))
         level = level | (exact & at_rest)
     # The last step's curvature is 2·fall/distance².
@@ -139,14 +139,19 @@ def keeps_symmetry(problem: Problem, start: Array, point: Point) -> Array:
 
     Steps never break a symmetry of the start, and so may end at a saddle.
     """
-    tied = _has_ties(problem, point.x, point.value.ndim)
-    return tied & _has_ties(problem, start, tied.ndim) if any_true(tied) else tied
+    exact = 16 * problem.epsilon
+    # Rounding loosens a tie as it goes, but among many entries some are close by chance.
+    close = 1e-6 if dimension_of(problem.manifold) <= 300 else 0.0
+    tied = _has_ties(problem, point.x, point.value.ndim, max(close, exact))
+    return (
+        tied & _has_ties(problem, start, tied.ndim, exact) if any_true(tied) else tied
+    )
 
 
-def _has_ties(problem: Problem, x: Array, ndim: int) -> Array:
+def _has_ties(problem: Problem, x: Array, ndim: int, gap: float) -> Array:
     xp, packing = namespace(x), packing_for(x, ndim)
     sizes = xp.sort(abs(packing.pack(x)), axis=-1)
-    tied = sizes[..., :-1] >= (1 - 16 * problem.epsilon) * sizes[..., 1:]
+    tied = sizes[..., :-1] >= (1 - gap) * sizes[..., 1:]
     zero = sizes[..., 0] == 0
     if not (any_true(tied) or any_true(zero)):
         return zero

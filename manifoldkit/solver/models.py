@@ -65,6 +65,13 @@ class DenseModel:
         share = xp.max(abs(z) * self._shares, axis=-1)
         return Step(self._tangent(z), share, -xp.vecdot(z, self._slopes + z / 2))
 
+    def steepest(self) -> Array:
+        """Return the step of the point's size that is steepest for that size."""
+        xp, shares = self._xp, self._shares
+        moves = xp.where(shares > 0, -self._slopes / shares, 0.0)
+        z = xp.where(shares > 0, moves / shares, 0.0)
+        return self._tangent(z / xp.max(abs(moves), axis=-1, keepdims=True))
+
     def correction(self, end: Point, radius: Array) -> Array:
         """Return the way back to the floor of a curved valley, from the end of a step."""
         damping = self._damping(radius)
@@ -145,6 +152,12 @@ class KrylovModel:
         return Step(
             scale(t, self._newton), t * self._share, t * (2 - t) * self._promise
         )
+
+    def steepest(self) -> Array:
+        """Return the step of the point's size down the preconditioned gradient."""
+        v = -self._quadratic.precondition(self.point.gradient)
+        length = self.problem.manifold.norm(self.point.x, v)
+        return scale(ratio(self.problem.length, length), v)
 
     def much_flatter(self, end: Point) -> Array:
         """Tell where the gradient at `end` is far smaller than here."""

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
-from scipy.optimize import rosen, rosen_der
+from scipy.optimize import least_squares, rosen, rosen_der
 
 import manifoldkit as mk
-from tests.support import nist
+from tests.support import more_garbow_hillstrom, nist
 
 make = mk.from_functions
 
@@ -51,6 +51,38 @@ def test_nists_regressions_are_solved_or_not_converged(data, minimize):
                 false.append((name, start, result.value))
     assert not false
     assert solved >= 48
+
+
+@pytest.mark.parametrize("name", more_garbow_hillstrom.PROBLEMS)
+@np.errstate(all="ignore")
+def test_scipy_finds_nothing_better_from_a_converged_point(minimize, name):
+    residuals, start = more_garbow_hillstrom.PROBLEMS[name]
+
+    def jacobian(x):
+        return (
+            np.transpose([residuals(x + h).imag for h in 1e-100j * np.eye(len(x))])
+            * 1e100
+        )
+
+    criterion = make(
+        lambda x: np.sum(residuals(x) ** 2), lambda x: 2 * residuals(x) @ jacobian(x)
+    )
+    result = minimize(criterion, mk.Euclidean(len(start)), start)
+    tight = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-15)
+    peer = least_squares(residuals, result.x, jacobian, x_scale="jac", **tight)
+    assert result.converged
+    assert result.value <= 2 * peer.cost * (1 + 1e-6) + 1e-12
+
+
+def test_a_value_that_only_levels_off_at_infinity_has_not_converged(minimize):
+    slope = make(
+        lambda x: 1 + 1 / x[0] + x[1] ** 2,
+        lambda x: np.array([-1 / x[0] ** 2, 2 * x[1]]),
+    )
+    barred = make(
+        lambda x: slope.value(x) if x[0] > 0 else np.nan, lambda x: slope.evaluate(x)[1]
+    )
+    assert minimize(barred, mk.Euclidean(2), [1, 2]).status == mk.Status.STALLED
 
 
 @pytest.mark.parametrize("degree", [1, 2])
