@@ -22,6 +22,7 @@ from manifoldkit.arrays import (
     any_true,
     convert_like,
     finite,
+    matvec,
     namespace,
     scale,
     tree_map,
@@ -44,6 +45,7 @@ class Curvature(NamedTuple):
         eigenvalues: The curvature along each.
         shares: How much of its own size each member of the basis moves along each.
         idle: The members of the basis on which the gradient does not depend.
+        concave: A row of the point's size with negative curvature, or else zeros.
     """
 
     packing: Packing
@@ -51,6 +53,7 @@ class Curvature(NamedTuple):
     eigenvalues: Array
     shares: Array
     idle: Array
+    concave: Array
 
 
 def measure_curvature(problem: Problem, point: Point, noise: Array) -> Curvature:
@@ -62,6 +65,7 @@ def measure_curvature(problem: Problem, point: Point, noise: Array) -> Curvature
     sizes = xp.maximum(sizes, steps / share)
     idle = abs(linalg.diagonal(hessian)) * sizes**2 <= 1e6 * noise[..., None]
     mix, flat = linalg.identity_like(hessian) + 0 * hessian, None
+    concave = 0 * sizes
     for passes_left in (2, 1, 0):
         # A curvature counts only if it changes the value visibly over the point's size.
         spans = xp.linalg.vector_norm(mix / sizes[..., None, :], axis=-1)
@@ -72,6 +76,11 @@ def measure_curvature(problem: Problem, point: Point, noise: Array) -> Curvature
         eigenvalues, turn = linalg.eigh(xp.where(finite(hessian), hessian, 0.0))
         mix = turn.mT @ (units[..., None] * mix)
         flat = abs(eigenvalues) < 100 * share * abs(eigenvalues[..., -1:])
+        # The first is kept, as a later pass may blend it with a level direction.
+        found = (eigenvalues[..., :1] < 0) & ~flat[..., :1]
+        found = found & xp.all(concave == 0, axis=-1, keepdims=True)
+        span = xp.linalg.vector_norm(mix[..., 0, :] / sizes, axis=-1, keepdims=True)
+        concave = xp.where(found, mix[..., 0, :] / span, concave)
         if not (passes_left and any_true(flat)):
             break
         hessian = eigenvalues[..., None] * linalg.identity_like(hessian)
@@ -80,7 +89,8 @@ def measure_curvature(problem: Problem, point: Point, noise: Array) -> Curvature
         again, _ = site.adapted_responses(mix @ rows, longer, noise[..., None], flat)
         hessian = xp.where(flat[..., None], again, hessian)
     shares = mix / sizes[..., None, :]
-    return Curvature(site.packing, mix @ rows, eigenvalues, shares, idle)
+    concave = matvec(rows.mT, concave)
+    return Curvature(site.packing, mix @ rows, eigenvalues, shares, idle, concave)
 
 
 def _symmetric(hessian: Array, quality: Array) -> Array:

@@ -49,7 +49,7 @@ class DenseModel:
     def __init__(self, problem: Problem, point: Point, noise: Array) -> None:
         self.problem, self.point, self.noise = problem, point, noise
         self._curvature = measure_curvature(problem, point, noise)
-        self._packing, directions, eigenvalues, shares, _ = self._curvature
+        self._packing, directions, eigenvalues, shares, *_ = self._curvature
         self._xp = xp = namespace(noise)
         # The value's change over the point's size is at least its rounding.
         cost = abs(eigenvalues) + noise[..., None] * xp.vecdot(shares, shares)
@@ -95,12 +95,9 @@ class DenseModel:
                     self._packing.unpack(self._axes[..., k, :] / share[..., None]),
                     flat,
                 )
-        _, directions, eigenvalues, shares, _ = self._curvature
-        if any_true(falls := asked & (eigenvalues[..., 0] <= 0)):
-            span = self._xp.linalg.vector_norm(
-                shares[..., 0, :], axis=-1, keepdims=True
-            )
-            yield self._packing.unpack(directions[..., 0, :] / span), falls
+        concave = self._curvature.concave
+        if any_true(falls := asked & self._xp.any(concave != 0, axis=-1)):
+            yield self._packing.unpack(concave), falls
 
     def idle_part(self, v: Array) -> Array:
         """Keep the entries of a tangent of a flat space that the value does not feel."""

@@ -74,6 +74,18 @@ def test_scipy_finds_nothing_better_from_a_converged_point(minimize, name):
     assert result.value <= 2 * peer.cost * (1 + 1e-6) + 1e-12
 
 
+def test_a_level_direction_does_not_hide_a_saddle(minimize):
+    def residuals(x):
+        return more_garbow_hillstrom.PROBLEMS["Biggs"][0](x)
+
+    def gradient(x):
+        return [np.sum(residuals(x + h) ** 2).imag * 1e100 for h in 1e-100j * np.eye(6)]
+
+    saddle = [1.71141599, 17.68319818, 1.16314366, 5.18656155, 1.71141599, 1.16314366]
+    criterion = make(lambda x: np.sum(residuals(x) ** 2), gradient)
+    assert minimize(criterion, mk.Euclidean(6), saddle).value < 1e-12
+
+
 def test_a_value_that_only_levels_off_at_infinity_has_not_converged(minimize):
     slope = make(
         lambda x: 1 + 1 / x[0] + x[1] ** 2,
