@@ -41,6 +41,7 @@ nav:
   - Applications:
       - quotient.md
       - precoding.md
+      - phases.md
       - components.md
       - ica.md
       - deconvolution.md
