@@ -1,7 +1,6 @@
 """Blind deconvolution on the unit sphere of whitened equalisers."""
 
 import abc
-import math
 from typing import Self
 
 import attrs
@@ -41,8 +40,6 @@ from manifoldkit.manifolds import RealHypersphere, twin
 from manifoldkit.manifolds.hypersphere import Hypersphere
 from manifoldkit.manifolds.manifold import Manifold
 
-# With fewer windows for each tap, an equaliser fits the samples, not the channel.
-WINDOWS_PER_TAP = 4
 SHARPENING_STEPS = 6
 # On less data those steps, which have no line search, can lead astray.
 SHARPENING_WINDOWS_PER_TAP = 50
@@ -56,7 +53,7 @@ class Equalizer(Whitened):
     the filters whose output has unit power. A subclass gives the cost of y.
 
     Args:
-        signal: The received samples, with time along the last axis but `antenna_axis`.
+        signal: The received samples; time is the last axis other than `antenna_axis`.
         taps: The length L of the equaliser, in symbols.
         samples_per_symbol: How many samples each antenna takes of a symbol.
         antenna_axis: The axis of antennas that hear one source, if there is one.
@@ -84,7 +81,10 @@ class Equalizer(Whitened):
         taps = validators.check_count("taps", taps)
         phases = validators.check_count("samples_per_symbol", samples_per_symbol)
         signal = as_floating(signal, "signal")
-        xp, branches = namespace(signal), _branches(signal, taps, phases, antenna_axis)
+        xp, branches = (
+            namespace(signal),
+            windows.branches(signal, taps, phases, antenna_axis),
+        )
         centred, mean = centre(branches, "signal")
         size, symbols = centred.shape[-2:]
         frames, count = windows.cut_frames(centred.mT, taps), symbols - taps + 1
@@ -211,32 +211,6 @@ class Equalizer(Whitened):
             manifold, unit and len(manifold.shape) == 1, "a unit hypersphere of vectors"
         )
         return self, manifold
-
-
-def _branches(signal: Array, taps: int, phases: int, antenna_axis: int | None) -> Array:
-    """Return one row `(..., B, symbols)` for each sampling phase and antenna."""
-    xp, shape = namespace(signal), tuple(signal.shape)
-    if antenna_axis is None:
-        signal = xp.reshape(signal, (*shape[:-1], 1, math.prod(shape[-1:])))
-    elif len(shape) < 2:
-        raise ValueError(
-            f"signal needs axes of antennas and time, not the shape {shape}"
-        )
-    else:
-        validators.check_count(
-            "antenna_axis", antenna_axis, -len(shape), len(shape) - 1
-        )
-        signal = xp.moveaxis(signal, antenna_axis, -2)
-    *batch, antennas, length = signal.shape
-    size, symbols = phases * antennas, length // phases
-    least = (WINDOWS_PER_TAP * size + 1) * taps * phases
-    if length < least or not size:
-        raise ValueError(
-            f"signal has too few samples: {taps} taps need at least {least} in time, "
-            f"which is the last axis, but its shape is {shape}"
-        )
-    whole = signal[..., : symbols * phases].mT
-    return xp.reshape(whole, (*batch, symbols, size)).mT
 
 
 class ConstantModulus(Equalizer):

@@ -6,10 +6,42 @@ in the signal `(..., T, B)`. A window holds L symbols. The signal is cut into fr
 the signal's memory rather than L times.
 """
 
+import math
+
 import numpy as np
 
+from manifoldkit._support import validators
 from manifoldkit.applications.contrasts import conjugate
 from manifoldkit.arrays import Array, namespace
+
+# With fewer windows for each tap, an equaliser fits the samples, not the channel.
+WINDOWS_PER_TAP = 4
+
+
+def branches(signal: Array, taps: int, phases: int, antenna_axis: int | None) -> Array:
+    """Return one row `(..., B, symbols)` for each sampling phase and antenna."""
+    xp, shape = namespace(signal), tuple(signal.shape)
+    if antenna_axis is None:
+        signal = xp.reshape(signal, (*shape[:-1], 1, math.prod(shape[-1:])))
+    elif len(shape) < 2:
+        raise ValueError(
+            f"signal needs axes of antennas and time, not the shape {shape}"
+        )
+    else:
+        validators.check_count(
+            "antenna_axis", antenna_axis, -len(shape), len(shape) - 1
+        )
+        signal = xp.moveaxis(signal, antenna_axis, -2)
+    *batch, antennas, length = signal.shape
+    size, symbols = phases * antennas, length // phases
+    least = (WINDOWS_PER_TAP * size + 1) * taps * phases
+    if length < least or not size:
+        raise ValueError(
+            f"signal has too few samples: {taps} taps need at least {least} in time, "
+            f"which is the last axis, but its shape is {shape}"
+        )
+    whole = signal[..., : symbols * phases].mT
+    return xp.reshape(whole, (*batch, symbols, size)).mT
 
 
 def pad(x: Array, length: int) -> Array:
