@@ -4,14 +4,18 @@ Pymanopt gets the same start and gradient tolerance, and is lent our own evaluat
 preconditioner, so only the optimisers differ. Our times include the checks and the set-up.
 """
 
+from functools import partial
+
 import numpy as np
 from pymanopt import manifolds
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
+from sklearn.neighbors import NearestNeighbors, NeighborhoodComponentsAnalysis
 
 import manifoldkit as mk
-from benchmarks.harness import best_time
+from benchmarks.harness import Row, best_time
 from benchmarks.peers import CG, Peer, against_pymanopt
+from manifoldkit.estimators import RetrievalProjection
 
 
 class Retrieval(Peer):
@@ -58,7 +62,9 @@ def retrieval(job, samples, labels, dimension):
     sphere = kind(train.shape[1], dimension)
 
     def run(optimizer, preconditioned=True):
-        peer = Retrieval(mk.RetrievalLoss(train, known), sphere, preconditioned)
+        peer = Retrieval(
+            mk.RetrievalLoss(train, known, rescale=True), sphere, preconditioned
+        )
         return [peer.solve(optimizer, peer.start, 1e-5 / 0.05)]
 
     axes = np.linalg.svd(train - ours.mean, full_matrices=False)[2][:dimension].conj().T
@@ -73,9 +79,28 @@ def retrieval(job, samples, labels, dimension):
     return against_pymanopt(job, seconds, value, run, [CG], slack=1e-4, note=note)
 
 
+def estimator(samples, labels, dimension=8):
+    train, test, known, truth = train_test_split(
+        samples, labels, test_size=0.5, random_state=0, stratify=labels
+    )
+    times, precisions = [], []
+    for model in (
+        RetrievalProjection(dimension),
+        NeighborhoodComponentsAnalysis(dimension),
+    ):
+        times.append(best_time(partial(model.fit, train, known))[0])
+        index = NearestNeighbors(n_neighbors=10).fit(model.transform(train))
+        nearest = index.kneighbors(model.transform(test))[1]
+        precisions.append(np.mean(known[nearest] == truth[:, None]))
+    note = "held-out precision at 10: {:.3f} against {:.3f}".format(*precisions)
+    job = f"`RetrievalProjection`: digits, 64 → {dimension}"
+    return Row(job, times[0], "scikit-learn's NCA", times[1], 2, note)
+
+
 def rows():
     digits = load_digits(return_X_y=True)
     for dimension in (4, 16):
         yield retrieval(f"Retrieval: digits, 64 → {dimension}", *digits, dimension)
     spectra = np.fft.rfft2(digits[0].reshape(-1, 8, 8)).reshape(-1, 40)
     yield retrieval("Retrieval: their complex spectra, 40 → 4", spectra, digits[1], 4)
+    yield estimator(*digits)

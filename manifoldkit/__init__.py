@@ -75,6 +75,7 @@ if TYPE_CHECKING:
     from manifoldkit.applications.averaging import KarcherVariance, karcher_mean
     from manifoldkit.applications.components import (
         Eigenpairs,
+        SampleAxes,
         extreme_eigenpairs,
         minor_components,
         principal_components,
@@ -180,6 +181,7 @@ __all__ = [
     "Result",
     "RetractionStepper",
     "RetrievalLoss",
+    "SampleAxes",
     "Separation",
     "ShalviWeinstein",
     "Simplex",

@@ -52,7 +52,9 @@ def normalize_hermitian(
     if not all_true(usable):
         matrix = select(usable, matrix, xp.zeros_like(matrix))
     half = scale(0.5 / peak, matrix)
-    matrix = half + adjoint(half)
+    # Were it a temporary, NumPy would add into it, and leave the sum stored by columns.
+    mirrored = adjoint(half)
+    matrix = half + mirrored
     skew = half - 0.5 * matrix
     norm = real_inner(matrix, matrix) ** 0.5
     hermitian = 4 * real_inner(skew, skew) ** 0.5 <= tolerance * norm

@@ -60,6 +60,19 @@ class Eigenpairs(Solved):
     result: Result
 
 
+@attrs.frozen(eq=False)
+class SampleAxes(Eigenpairs):
+    """The eigenpairs of samples' covariance.
+
+    Attributes:
+        mean: The mean sample, `(..., n)`.
+        total_variance: The sum of all the channels' variances.
+    """
+
+    mean: Array
+    total_variance: Array
+
+
 @solver_options()
 @np.errstate(all="ignore")
 def extreme_eigenpairs(
@@ -136,7 +149,7 @@ def principal_components(
     *,
     x0: Array | None = None,
     **options: Unpack[SolverOptions],
-) -> Eigenpairs:
+) -> SampleAxes:
     """Find the p directions v along which samples z vary most, as the outputs vᴴz.
 
     `samples` has the shape `(..., T, channels)`, and variances are divided by T − 1. All
@@ -152,13 +165,13 @@ def minor_components(
     *,
     x0: Array | None = None,
     **options: Unpack[SolverOptions],
-) -> Eigenpairs:
+) -> SampleAxes:
     """Find the p directions along which samples vary least; see `principal_components`."""
     return _components(samples, p, {"smallest": True, "x0": x0, **options})
 
 
 @np.errstate(all="ignore")
-def _components(samples: Array, p: int, options: dict[str, Any]) -> Eigenpairs:
+def _components(samples: Array, p: int, options: dict[str, Any]) -> SampleAxes:
     samples = as_floating(samples, "samples")
     if samples.ndim < 2 or samples.shape[-2] < 2 or samples.shape[-1] == 0:
         raise ValueError(
@@ -167,9 +180,9 @@ def _components(samples: Array, p: int, options: dict[str, Any]) -> Eigenpairs:
         )
     xp, (count, n) = namespace(samples), samples.shape[-2:]
     validators.check_count("p", p, most=n)
-    rows, unit = _centred(samples)
+    rows, unit, mean, squares = _centred(samples)
     direct, wide = options["x0"] is None, n > 2 * count
-    dual = direct and wide and p < count and not options["smallest"]
+    dual = direct and wide and p <= count and not options["smallest"]
     huge = min(count, n) > IMPLICIT_FROM and not options["smallest"]
     implicit = huge or (wide and n > 1000 and not dual)
     if implicit and type(rows) is np.ndarray and rows.ndim == 2:
@@ -185,32 +198,36 @@ def _components(samples: Array, p: int, options: dict[str, Any]) -> Eigenpairs:
         vectors = orthonormal_basis(tall @ pairs.vectors) if dual else pairs.vectors
     # Rounding can put a variance of zero just below it.
     values = xp.where(pairs.values < 0, 0.0, pairs.values)
-    numbers = values, pairs.result.value, pairs.result.gradient_norm
+    numbers = values, pairs.result.value, pairs.result.gradient_norm, squares
     numbers = scale(unit / (count - 1), scale(unit, numbers))
-    (values, value, norm), vectors = convert_like((numbers, vectors), samples)
+    values, value, norm, total = convert_like(numbers, samples)
+    vectors, mean = convert_like((vectors, mean), samples)
     result = attrs.evolve(pairs.result, x=vectors, value=value, gradient_norm=norm)
-    return Eigenpairs(values, vectors, result)
+    return SampleAxes(values, vectors, result, mean, total)
 
 
-def _centred(samples: Array) -> tuple[Array, Array]:
-    """Return the conjugates of the centred samples in a unit near their size, and it.
+def _centred(samples: Array) -> tuple[Array, Array, Array, Array]:
+    """Return the centred samples' conjugates in some unit, it, the mean, and Σ|row|².
 
     Sums of squares lose half the digits, so the rows are in double precision.
     """
     xp = namespace(samples)
     double = xp.complex128 if is_complex(samples) else xp.float64
     # Unlike the mean, the first sample leaves a constant channel exactly 0.
-    rows = samples - xp.astype(samples[..., :1, :], double)
-    weights = xp.full_like(rows[..., 0], 1 / rows.shape[-2])
-    rows -= weights[..., None, :] @ rows
-    size = xp.sqrt(real_inner(rows, rows))
-    unit, usual = filled(size, 1), (size > 1e-100) & (size < 1e100)
+    first = xp.astype(samples[..., :1, :], double)
+    rows = samples - first
+    offset = xp.full_like(rows[..., 0], 1 / rows.shape[-2])[..., None, :] @ rows
+    rows -= offset
+    squares = real_inner(rows, rows)
+    unit, usual = filled(squares, 1), (squares > 1e-200) & (squares < 1e200)
     if not all_true(usual):
         peak = xp.max(abs(rows), axis=(-2, -1))
         require(finite(peak), "samples must be finite, without NaN")
         unit = select(usual | (peak == 0), unit, peak)
         rows = scale(1 / unit, rows)
-    return xp.conj(rows) if is_complex(rows) else rows, unit
+        squares = real_inner(rows, rows)
+    rows = xp.conj(rows) if is_complex(rows) else rows
+    return rows, unit, (first + offset)[..., 0, :], squares
 
 
 def _singular_pairs(

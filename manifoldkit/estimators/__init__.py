@@ -1,5 +1,7 @@
 """The applications as scikit-learn estimators, for pipelines and model selection."""
 
 from manifoldkit.estimators.ica_estimator import ICA
+from manifoldkit.estimators.pca_estimator import PCA
+from manifoldkit.estimators.retrieval_estimator import RetrievalProjection
 
-__all__ = ["ICA"]
+__all__ = ["ICA", "PCA", "RetrievalProjection"]

@@ -147,6 +147,20 @@ def test_bad_starts_spoil_no_others():
     assert list(result.status) == [mk.Status.NOT_FINITE, mk.Status.CONVERGED]
 
 
+@pytest.mark.parametrize("kept", [[1, 1, 0], [1, 1, 1]], ids=["flat", "real"])
+def test_lines_leave_a_start_of_lower_rank_or_real_entries(kept):
+    x0 = mk.Oblique(3, 7).random_point(0, (4,)) * np.array(kept)[:, None]
+    assert_allclose(mk.pack_lines(3, 7, x0=x0).value, welch_bound(3, 7), atol=1e-6)
+
+
+def test_single_precision_resolves_charges_that_are_very_close():
+    angles = np.array([0, 1e-4, 2])
+    x = np.array([np.cos(angles), np.sin(angles)], np.float32)
+    value = mk.ThomsonEnergy().value(x)
+    assert value.dtype == np.float32
+    assert_allclose(value, np.sum(1 / pdist(x.T)), rtol=1e-5)
+
+
 def test_single_precision_converges_in_single_precision():
     lines = mk.ComplexOblique(3, 5).random_point(0, (4,)).astype(np.complex64)
     result = mk.pack_lines(3, 5, x0=lines)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import NearestNeighbors
@@ -92,6 +92,38 @@ def test_units_offsets_order_and_label_names_do_not_matter():
         other = mk.learn_projection(factor * (samples[::-1] + 50), names[::-1], 2)
         assert_allclose(other.result.value, expected, rtol=1e-6)
         assert_allclose(np.linalg.norm(other.transform(factor * samples), axis=1), 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+def test_tables_in_mixed_units_with_useless_columns(load, dtype):
+    table, labels = load(return_X_y=True)
+    seconds = 1.7e9 + 1e6 * np.random.default_rng(0).normal(size=len(table))
+    samples = np.c_[table, table[:, 0], seconds, 0 * seconds + 0.1].astype(dtype)
+    known, truth = labels[::2], labels[1::2]
+    projection = mk.learn_projection(samples[::2], known, 2)
+    codes = projection.transform(samples)
+    assert projection.converged
+    assert precision(codes[::2], known, codes[1::2], truth) > 0.92
+
+    other = samples * 2 ** np.linspace(-30, 30, samples.shape[1]).round().astype(dtype)
+    again = mk.learn_projection(other[::2], known, 2).transform(other)
+    assert_allclose(again @ again.T, codes @ codes.T, atol=1e-3)
+
+
+def test_a_learnt_matrix_is_a_start_in_the_users_units():
+    samples, labels = load_wine(return_X_y=True)
+    first = mk.learn_projection(samples, labels, 2)
+    again = mk.learn_projection(samples, labels, 2, x0=first.x, history=True)
+    assert_allclose(again.result.history.value[0], first.result.value)
+
+
+def test_without_rescaling_it_minimises_the_plain_loss():
+    samples, labels = classes()
+    plain = mk.minimize(mk.RetrievalLoss(samples, labels), mk.RealHypersphere(5, 2))
+    projection = mk.learn_projection(samples, labels, 2, rescale=False)
+    assert_allclose(projection.result.value, plain.value, rtol=1e-5)
+    assert_allclose(projection.x, projection.result.x)
 
 
 def test_codes_have_unit_length():

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from manifoldkit._support import validators
+from manifoldkit._support.linalg import lengths
 from manifoldkit._support.seeds import start_generator
 from manifoldkit.applications.packings.energies import Coherence, ThomsonEnergy
 from manifoldkit.arrays import (
@@ -38,9 +39,11 @@ from manifoldkit.solver import (
 from manifoldkit.solver.starts import MOST_STARTS
 from manifoldkit.steppers import LBFGS, RetractionStepper
 
-STEPPER = RetractionStepper(LBFGS(memory=8))
-_ROUGH = RetractionStepper(LBFGS(memory=8), finish=False)
-_FINE = RetractionStepper(LBFGS(memory=20), finish=False)
+# Long, shallow valleys are usual here. A long memory follows them in far less time than
+# second-order steps, which each need the whole Hessian.
+STEPPER = RetractionStepper(LBFGS(memory=40), finish=False)
+# The heats are too short for that.
+_HEAT_STEPPER = RetractionStepper(LBFGS(memory=8), finish=False)
 
 # Each start has its own first power. Low ones find the symmetric packings, and high
 # ones the irregular packings that smoothing would melt.
@@ -50,6 +53,8 @@ HEATS = ((2, 150, 1), (16, 40, 1), (64, 40, 1 / 2), (256, 60, 1 / 8), (1024, 60,
 FINAL_POWER, FINAL_STEPS, FINAL_ROUNDS = 4096, 500, 12
 # How far a converged packing's coherence may exceed that of its binding pairs.
 SLACK = 1e-6
+# How far a user's starts are moved: far above rounding, and far less than a heat does.
+SHAKE = 1e-2
 
 
 @solver_options(stepper=STEPPER)
@@ -81,6 +86,7 @@ def pack_points(  # type: ignore[misc]
 
 
 @solver_options()
+@np.errstate(all="ignore")
 def pack_lines(  # type: ignore[misc]
     d: int,
     n: int,
@@ -121,6 +127,9 @@ def pack_lines(  # type: ignore[misc]
     else:
         x = as_ambient(manifold, x0, "the start x0")
         x = namespace(x).reshape(x, (-1, d, n))
+        # Steps never leave a start's symmetry, such as real entries or a lower rank.
+        shake = convert_like(manifold.random_point(start_generator(rng)), x)
+        x = x + SHAKE * lengths(x)[..., None, :] * shake
     given, evaluations = cast(SolverOptions, options | {"n_jobs": n_jobs}), []
 
     def solve(criterion: Coherence, x: Array, **own: Unpack[SolverOptions]) -> Result:
@@ -161,7 +170,7 @@ def _race(solve: Callable[..., Result], x: Array) -> tuple[Array, Array]:
     for least, limit, share in HEATS:
         powers = xp.maximum(powers, xp.full_like(powers, least))
         stopping = GradientTolerance(absolute=1e-4) | MaxIterations(limit)
-        heat = solve(Coherence(powers), x, stepper=_ROUGH, stopping=stopping)
+        heat = solve(Coherence(powers), x, stepper=_HEAT_STEPPER, stopping=stopping)
         if not any_true(finite(heat.value)):
             raise ValueError(
                 "x0 must hold a start whose columns are finite and not zero"
@@ -183,7 +192,7 @@ def _sharpen(solve: Callable[..., Result], x: Array, steps: Array) -> Result:
     # Without some weight, a pair could close in unnoticed.
     floor = 0.01 / x.shape[-1] ** 2
     for _ in range(FINAL_ROUNDS):
-        smooth = solve(criterion, x, stepper=_FINE, stopping=stopping)
+        smooth = solve(criterion, x, stepper=STEPPER, stopping=stopping)
         x, steps = smooth.x, steps + smooth.iterations
         coherence, weights = Coherence.exact(x), criterion.multipliers(x)
         rounds.append(attrs.evolve(smooth, value=coherence, iterations=steps))

@@ -7,7 +7,7 @@ import attrs
 
 from manifoldkit._support import validators
 from manifoldkit._support.batching import batched
-from manifoldkit._support.linalg import identity_like
+from manifoldkit._support.linalg import identity_like, lengths
 from manifoldkit.arrays import (
     Array,
     adjoint,
@@ -29,8 +29,9 @@ from manifoldkit.criteria.criterion import Criterion, Evaluation
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.oblique import ComplexOblique, Oblique
 
-# Pairs held at once: memory stays linear in the points, and the work stays in cache.
-BLOCK_PAIRS = 30_000
+# Pairs held at once. Memory stays linear in the points, and a block stays below the
+# 128 kB from which the allocator asks the system for fresh pages each time.
+BLOCK_PAIRS = 15_000
 
 
 @attrs.frozen(eq=False)
@@ -44,7 +45,11 @@ class ThomsonEnergy(Criterion):
     exponent: float = attrs.field(default=1.0, validator=validators.number())
 
     def evaluate(self, x: Array) -> Evaluation:
-        xp, n, s = namespace(x), x.shape[-1], self.exponent
+        xp, n, s, given = namespace(x), x.shape[-1], self.exponent, x
+        if epsilon(x) > 1e-10:
+            # In single precision, 2 − 2⟨xᵢ, xⱼ⟩ is mere rounding for close pairs.
+            x = xp.astype(x, xp.complex128 if is_complex(x) else xp.float64)
+            x = x / lengths(x)[..., None, :]
         size = min(max(32, BLOCK_PAIRS // max(1, n * math.prod(x.shape[:-2]))), n)
         # With a row of ones, one product gives the squared distances 2 − 2⟨xᵢ, xⱼ⟩.
         ones = xp.ones_like(x[..., :1, :])
@@ -65,7 +70,8 @@ class ThomsonEnergy(Criterion):
             fields[..., first:last] += right[..., first:] @ forces
             if last < n:
                 fields[..., last:] += right[..., first:last] @ forces[..., count:, :].mT
-        return Evaluation(real_inner(left, fields) / 2, s * fields[..., :-1, :])
+        answer = Evaluation(real_inner(left, fields) / 2, s * fields[..., :-1, :])
+        return answer if x is given else convert_like(answer, given)
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
         return self.exponent * value / x.shape[-1] ** 0.5

@@ -18,14 +18,12 @@ from manifoldkit.arrays import (
     as_floating,
     convert_like,
     epsilon,
-    filled,
     finite,
     is_array,
     is_complex,
     namespace,
     real_inner,
     scale,
-    select,
     to_numpy,
 )
 from manifoldkit.criteria.criterion import Criterion, Evaluation
@@ -36,6 +34,8 @@ from manifoldkit.manifolds.points import too_real
 MAX_SAMPLES = 50_000
 # Pairs held at once: memory stays linear in the samples, and the work stays in cache.
 BLOCK_PAIRS = 60_000
+# Beside the best feature. One that tells nothing alone may still cancel another's noise.
+LEAST_RELEVANCE = 0.02
 
 
 @attrs.frozen(eq=False, init=False)
@@ -48,11 +48,13 @@ class RetrievalLoss(TunedCriterion):
     features. This is neighbourhood components analysis under a correlation metric.
 
     Args:
-        samples: Real or complex rows, `(..., m, n)`, with features in comparable units.
+        samples: Real or complex rows, `(..., m, n)`.
         labels: The class of each row, `(m,)`, shared by the whole batch.
         temperature: τ. Lower values attend to the nearest neighbours only.
         noise: σ² as a share of a feature's mean variance. By default 0.5 + 10n/m, since
             few samples of many features are easily overfitted.
+        rescale: First multiply each feature by one of `gains`, so that its variance is
+            the share of it that lies between the classes. Units then do not matter.
 
     Raises:
         ValueError: The shapes or classes do not fit, or a single set of samples is
@@ -66,6 +68,7 @@ class RetrievalLoss(TunedCriterion):
     # Centred, scaled to a mean variance of 1, and sorted by class, lone samples last.
     samples: Array = batched(core_ndim=2)
     mean: Array = batched(core_ndim=1)
+    gains: Array = batched(core_ndim=1)
 
     preconditioner_lifetime: ClassVar[int] = 3
 
@@ -76,6 +79,8 @@ class RetrievalLoss(TunedCriterion):
         labels: Any,
         temperature: float = 0.05,
         noise: float | None = None,
+        *,
+        rescale: bool = False,
     ):
         samples = as_floating(samples, "samples")
         if samples.ndim < 2 or samples.shape[-1] == 0:
@@ -86,18 +91,28 @@ class RetrievalLoss(TunedCriterion):
         xp = namespace(samples)
         order, classes = _sort_classes(labels, samples.shape[-2])
         samples = xp.take(samples, xp.asarray(order, device=samples.device), axis=-2)
-        mean = xp.sum(samples, axis=-2) / len(order)
-        centred = samples - mean[..., None, :]
-        peak = xp.max(xp.abs(centred), axis=(-2, -1))
-        varies = xp.any(samples != samples[..., :1, :], axis=(-2, -1))
-        require(finite(peak), "samples holds NaN or infinity")
-        require(varies, "the samples are all the same, so no class stands out")
-        centred = scale(select(varies, 1 / peak, filled(peak, math.nan)), centred)
+        # Unlike the mean, the first sample leaves a constant feature exactly 0.
+        centred = samples - samples[..., :1, :]
+        offset = xp.sum(centred, axis=-2) / len(order)
+        centred, mean = centred - offset[..., None, :], samples[..., 0, :] + offset
+        peaks = xp.max(xp.abs(centred), axis=-2)
+        peak = xp.max(peaks, axis=-1, keepdims=True)
+        require(finite(peak[..., 0]), "samples holds NaN or infinity")
+        require(
+            peak[..., 0] > 0, "the samples are all the same, so no class stands out"
+        )
+        gains = xp.ones_like(peaks) / peak
+        if rescale:
+            # A feature that varies only in its last digits is constant.
+            varies = peaks > 4 * epsilon(peaks) * abs(mean)
+            gains = 1 / xp.where(varies | (peaks == peak), peaks, xp.inf)
+            gains = gains * _relevance(centred * gains[..., None, :], classes)
+        centred = centred * gains[..., None, :]
         variance = real_inner(centred, centred) / math.prod(samples.shape[-2:])
         centred = scale(variance**-0.5, centred)
         if noise is None:
             noise = 0.5 + 10 * samples.shape[-1] / len(order)
-        self.__attrs_init__(temperature, noise, classes, centred, mean)
+        self.__attrs_init__(temperature, noise, classes, centred, mean, gains)
 
     def evaluate(self, x: Array) -> Evaluation:
         xp, p = namespace(x), x.shape[-1]
@@ -194,6 +209,21 @@ class RetrievalLoss(TunedCriterion):
                 slopes[..., rows, :] += share * sums[..., :-1]
                 slopes[..., span, :] += pairs.mT @ (share * queries)
         return value / count, slopes / (count * self.temperature)
+
+
+def _relevance(samples: Array, classes: np.ndarray) -> Array:
+    """Return the gains that give centred features the variances that `rescale` states."""
+    xp = namespace(samples)
+    edges = np.r_[0, np.flatnonzero(np.diff(classes)) + 1, len(classes)]
+    running = xp.cumulative_sum(samples, axis=-2, include_initial=True)
+    running = xp.take(running, xp.asarray(edges, device=samples.device), axis=-2)
+    sums = running[..., 1:, :] - running[..., :-1, :]
+    between = convert_like(1 / np.diff(edges), samples) @ abs(sums) ** 2
+    total = xp.sum(abs(samples) ** 2, axis=-2)
+    total = xp.where(total > 0, total, xp.inf)
+    shares = between / total
+    floor = LEAST_RELEVANCE * xp.max(shares, axis=-1, keepdims=True) + epsilon(samples)
+    return xp.sqrt((shares + floor) / total)
 
 
 def _sort_classes(labels: Any, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -19,6 +19,7 @@ from manifoldkit.arrays import (
     select,
 )
 from manifoldkit.manifolds import ComplexHypersphere, RealHypersphere, twin
+from manifoldkit.manifolds.points import as_ambient
 from manifoldkit.result import Result
 from manifoldkit.solver import SolverOptions, minimize, solver_options
 from manifoldkit.solver.stopping import GradientTolerance
@@ -30,17 +31,14 @@ class Projection(Solved):
     """A learnt map from samples to short codes, which are compared by inner products.
 
     Attributes:
+        x: The projection matrix, `(..., n, dimension)`, of unit Frobenius norm.
         mean: The mean of the training samples, `(..., n)`.
-        result: The solve that found the matrix, with its status.
+        result: The solve behind it, whose point is for the rescaled features.
     """
 
+    x: Array
     mean: Array
     result: Result
-
-    @property
-    def x(self) -> Array:
-        """The projection matrix, `(..., n, dimension)`, of unit Frobenius norm."""
-        return self.result.x
 
     @np.errstate(all="ignore")
     def transform(self, samples: Array) -> Array:
@@ -71,6 +69,7 @@ class Projection(Solved):
 
 # Precision on new samples stops changing well before this tolerance is met.
 @solver_options(stepper=RetractionStepper(LBFGS(10)), stopping=GradientTolerance(1e-5))
+@np.errstate(all="ignore")
 def learn_projection(
     samples: Array,
     labels: Array,
@@ -78,22 +77,30 @@ def learn_projection(
     temperature: float = 0.05,
     noise: float | None = None,
     *,
+    rescale: bool = True,
     x0: Array | None = None,
     **options: Unpack[SolverOptions],
 ) -> Projection:
     """Learn a projection after which samples correlate most with their own class.
 
     Args:
-        samples: Real or complex rows, `(..., m, n)`, with features in comparable units.
+        samples: Real or complex rows, `(..., m, n)`.
         labels: The class of each row, `(m,)`.
         dimension: The length of the codes, at most n.
         temperature: As in `RetrievalLoss`.
         noise: As in `RetrievalLoss`.
+        rescale: As in `RetrievalLoss`. Without it, the features must be in one unit.
         x0: A first matrix, instead of the principal directions.
         **options: Those of `minimize`.
     """
     validators.check_count("dimension", dimension)
-    criterion = RetrievalLoss(samples, labels, temperature, noise)
+    criterion = RetrievalLoss(samples, labels, temperature, noise, rescale=rescale)
     kind = twin(RealHypersphere, is_complex(criterion.samples))
     sphere = kind(criterion.samples.shape[-1], dimension)
-    return Projection(criterion.mean, minimize(criterion, sphere, x0, **options))
+    xp, gains = namespace(criterion.gains), criterion.gains[..., None]
+    gains = gains / xp.max(gains, axis=-2, keepdims=True)
+    if x0 is not None:
+        x0 = convert_like(as_ambient(sphere, x0, "the start x0"), gains)
+        x0 = x0 / xp.where(gains > 0, gains, xp.inf)
+    result = minimize(criterion, sphere, x0, **options)
+    return Projection(sphere.nearest_point(gains * result.x), criterion.mean, result)

@@ -107,8 +107,10 @@ def _search(
         return v - known @ ((v.conj() @ images).conj() - aside * shares)
 
     operator = LinearOperator((len(start),) * 2, deflated, dtype=start.dtype)
-    # With a metric, this mode iterates on v ↦ deflated(Bv), and returns reciprocals.
-    mode = {} if metric is None else {"M": metric, "sigma": 0, "OPinv": operator}
+    mode = {}
+    if metric is not None:
+        # This mode iterates on v ↦ deflated(Bv), and returns reciprocals.
+        mode = {"M": metric.astype(start.dtype), "sigma": 0, "OPinv": operator}
     values, vectors = eigsh(
         operator, count, which="LA", v0=deflated(start), tol=tolerance, **mode
     )

@@ -43,9 +43,10 @@ def checked_pencil(
 
     matrix, sound = check(matrix, "matrix")
     if metric is not None:
+        margin = max(map(dense.definite_margin, (model, model_of(metric))))
         metric, usable = check(metric, "metric")
         if stored:
-            kept = 1 - dense.definite_margin(metric) * identity_like(metric)
+            kept = 1 - margin * identity_like(metric)
             definite = finite(abs(cholesky(kept * metric)[..., -1, -1]))
             usable = usable & require(definite, dense.NOT_DEFINITE)
             metric = or_identity(usable, metric)

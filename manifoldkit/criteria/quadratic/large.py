@@ -30,6 +30,8 @@ NARROW = 40
 TRIAL_PRODUCTS, MOST_PRODUCTS = 400, 50_000
 # A factor has about the square of the band's width in entries: some gigabytes here.
 WIDEST = 7000
+# Up to this size, a whole decomposition costs less than the steps that it saves.
+QUICK = 300
 
 
 @attrs.define(eq=False, slots=False)
@@ -40,22 +42,25 @@ class LargePencil:
     metric: Any
     _resolvents: dict[bool, Any] = attrs.Factory(dict)
     _steps: int = 0
+    # The criterion's value where its gradient scale was last found, and that scale's parts.
+    last_scales: tuple[float, float, float] = (np.nan, 0, 0)
 
     def __attrs_post_init__(self) -> None:
         parts = [m for m in (self.matrix, self.metric) if m is not None]
         self.n = self.matrix.shape[0]
         self.dtype = np.result_type(*map(model_of, parts))
         self.sparse = all(hasattr(m, "nnz") for m in parts)
+        self.quick = is_array(self.matrix) and self.n <= QUICK
         self._product = _symmetric_product(self.matrix)
         z = probes(self.n, 1)[:, 0].astype(self.dtype)
         az, bz = self._product(z), images_under(self.metric, z)
         if not np.vdot(z, bz).real > 0:
             raise ValueError(dense.NOT_DEFINITE)
         # Medians, which a few huge entries do not move.
-        self.weight = float(np.median(abs(bz)))
-        self.centre = float(np.nanmedian((az / bz).real))
+        self.weight = _median(abs(bz))
+        self.centre = _median((az / bz).real)
         rest = abs(az - self.centre * bz) / self.weight
-        self.spread = float(np.median(rest) or rest.max() or abs(self.centre) or 1)
+        self.spread = float(_median(rest) or rest.max() or abs(self.centre) or 1)
         if hasattr(self.metric, "nnz"):
             from scipy.sparse import diags_array
 
@@ -71,7 +76,7 @@ class LargePencil:
             # A decomposition costs about n/3 products, and flat spectra need 150 or more.
             ample = self.n // 3 > 150 + 15 * p
             budget = self.n // 3 if ample else 25 + 6 * p
-            steep = self.spread > abs(self.centre) and self.n > 6 * budget
+            steep = self.spread > abs(self.centre) and self.n > 3 * budget
             worthwhile = sign * self.centre > -self.spread / 3 and (ample or steep)
             pairs = self._by_products(p, sign, budget) if worthwhile else None
             return pairs or dense.eigenpairs(self.matrix, None, p, top)
@@ -116,7 +121,7 @@ class LargePencil:
     def decomposition_once_it_pays(self) -> Pairs | None:
         """Count a step; decompose a dense matrix once the steps have cost as much."""
         self._steps += 1
-        due = is_array(self.matrix) and self._steps > self.n // 8
+        due = self.quick or (is_array(self.matrix) and self._steps > self.n // 4)
         return self.decomposition if due else None
 
     @cached_property
@@ -216,6 +221,10 @@ class LargePencil:
     def _band(self) -> Band | None:
         narrow = self._order[1] <= NARROW
         return Band.in_order(self._pair, *self._order) if narrow else None
+
+
+def _median(values: np.ndarray) -> float:
+    return float(np.sort(values)[len(values) // 2])
 
 
 def _sparse_solver(matrix: Any) -> LinearMap | None:

@@ -157,8 +157,10 @@ class Pencil(Columns, TunedCriterion):
         return replace(self, top=maximize, final_scales=stacked)
 
     def hooks(self) -> Hooks:
+        if self.large and not self.large.quick:
+            return super().hooks()._replace(preconditioner_lifetime=4)
         # An exact preconditioner changes so much from step to step that old steps mislead.
-        return super().hooks()._replace(curvature_memory=4 if self.large else 0)
+        return super().hooks()._replace(curvature_memory=0)
 
     def faults(self, manifold: Manifold) -> Array | None:
         return None if self.sound is None else data_faults(self.sound)
@@ -232,11 +234,17 @@ class Pencil(Columns, TunedCriterion):
             v = factors * (v if resolvent is None else multiply(resolvent, v))
         return v - matmul(vectors, matmul(adjoint(images), v))
 
-    def unit_scale(self, x: Array) -> Array:
+    def unit_scale(self, x: Array, value: Array) -> Array:
         """Return the gradient scale for orthonormal columns with the span of `x`."""
         if self.final_scales is None:
-            values, vectors, *_ = self.ritz(x, *self.products(x))[0]
-            return sum(self._scales_at(values, vectors))
+            large = self.large if value.ndim == 0 else None
+            last, gap, floor = large.last_scales if large else (np.nan, 0, 0)
+            # The Ritz values cost a product with A, and barely move once the value rests.
+            if not (large and abs(value - last) + floor < 0.3 * gap):
+                gap, floor = self._scales_at(*self.ritz(x, *self.products(x))[0][:2])
+                if large:
+                    large.last_scales = value, gap, floor
+            return gap + floor
         gap, floor = self.final_scales[..., 0], self.final_scales[..., 1]
         if any_true(blurred := floor * epsilon(gap) ** 0.25 > gap):
             # Large rows' rounding hides the others' slope, so the values must be right too.

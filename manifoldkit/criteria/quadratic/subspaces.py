@@ -89,7 +89,7 @@ class SubspaceCriterion(Pencil):
         if self.rows is None:
             return None
         x = self.columns(x)
-        return self.unit_scale(x) * self.count / real_inner(x, x) ** 0.5
+        return self.unit_scale(x, value) * self.count / real_inner(x, x) ** 0.5
 
 
 class RayleighQuotient(SubspaceCriterion):

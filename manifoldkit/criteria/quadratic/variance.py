@@ -113,7 +113,7 @@ class ExplainedVariance(Pencil):
     def gradient_scale(self, x: Array, value: Array) -> Array | None:
         if self.rows is None or self.powers is None:
             return None
-        alive = np.flatnonzero(self.powers)
-        xp = namespace(x)
-        x = xp.take(self.columns(x), xp.asarray(alive, device=x.device), axis=-1)
-        return self.unit_scale(x) * float(self.powers.sum()) ** 0.5
+        xp, x, d = namespace(x), self.columns(x), self.powers
+        if not d.all():
+            x = xp.take(x, xp.asarray(np.flatnonzero(d), device=x.device), axis=-1)
+        return self.unit_scale(x, value / float(d.max())) * float(d.sum()) ** 0.5

@@ -129,7 +129,7 @@ def test_a_metric_that_is_singular_to_rounding_is_refused(dtype):
     assert set(mk.extreme_eigenpairs(a, 2, b, smallest=True).status) == {
         mk.Status.BAD_DATA
     }
-    for matrix, metric in ((a[0], b[0]), (path(300), 0.1 * path(300, 1))):
+    for matrix, metric in ((a[0].astype(float), b[0]), (path(300), 0.1 * path(300, 1))):
         with pytest.raises(ValueError, match="B is indefinite, or singular"):
             mk.extreme_eigenpairs(matrix, 2, metric, smallest=True)
 
@@ -153,6 +153,15 @@ def test_covariances_in_mixed_units_from_random_starts(kind, load, p, top, stepp
     for x in result.x:
         angles = scipy.linalg.subspace_angles(x, axes[:, :p] if top else axes[:, -p:])
         assert angles.max() < 1e-5
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sparse_pencil_in_single_precision():
+    matrix, metric = (m.astype(np.float32) for m in (path(300), path(300, 3)))
+    pairs = mk.extreme_eigenpairs(matrix, 2, metric, smallest=True)
+    assert pairs.vectors.dtype == np.float32
+    values = scipy.linalg.eigvalsh(path(300).toarray(), path(300, 3).toarray())
+    assert_allclose(pairs.values, values[:2], rtol=1e-5)
 
 
 def test_single_precision_reaches_the_least_variances_from_a_random_start():
