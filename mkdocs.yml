@@ -36,6 +36,7 @@ nav:
       - tutorials/stepper.md
       - tutorials/stepsize.md
       - tutorials/direction.md
+      - problems.md
       - pymanopt.md
       - comparison.md
   - Applications:

@@ -13,6 +13,7 @@ from manifoldkit.linesearch import (
     FixedStep,
     Line,
     PeriodicGeodesicSearch,
+    ScheduledStep,
     StepsizeRule,
     Wolfe,
 )
@@ -105,17 +106,23 @@ if TYPE_CHECKING:
         learn_projection,
     )
     from manifoldkit.checks import check_criterion, check_manifold
+    from manifoldkit.constraints import Equality, Inequality
     from manifoldkit.criteria import (
         ExplainedVariance,
         RayleighQuotient,
         RelativeUncertainty,
         WeightedLogDeterminants,
     )
+    from manifoldkit.least_squares import LevenbergMarquardtStepper, from_residuals
+    from manifoldkit.minibatches import Adam, from_samples
 else:
     __getattr__ = on_first_use(
         __name__,
         "checks",
         "criteria",
+        "constraints",
+        "least_squares",
+        "minibatches",
         "applications.averaging",
         "applications.components",
         "applications.deconvolution",
@@ -126,6 +133,7 @@ else:
 
 __all__ = [
     "LBFGS",
+    "Adam",
     "Backtracking",
     "BarzilaiBorwein",
     "Bussgang",
@@ -147,6 +155,7 @@ __all__ = [
     "DoublyStochastic",
     "Eigenpairs",
     "EmbeddedManifold",
+    "Equality",
     "Euclidean",
     "Evaluation",
     "ExplainedVariance",
@@ -158,7 +167,9 @@ __all__ = [
     "Grassmann",
     "HermitianPositiveDefinite",
     "History",
+    "Inequality",
     "KarcherVariance",
+    "LevenbergMarquardtStepper",
     "Line",
     "Manifold",
     "MaxIterations",
@@ -182,6 +193,7 @@ __all__ = [
     "RetractionStepper",
     "RetrievalLoss",
     "SampleAxes",
+    "ScheduledStep",
     "Separation",
     "ShalviWeinstein",
     "Simplex",
@@ -207,6 +219,8 @@ __all__ = [
     "deconvolve",
     "extreme_eigenpairs",
     "from_functions",
+    "from_residuals",
+    "from_samples",
     "independent_components",
     "intersymbol_interference",
     "karcher_mean",

@@ -79,6 +79,13 @@ def first_array(tree: Tree) -> Array:
     return first_array(tree[0]) if isinstance(tree, tuple) else tree
 
 
+def leaves(tree: Tree) -> list[Array]:
+    """Return the arrays of a tree, in order."""
+    if isinstance(tree, tuple):
+        return [array for part in tree for array in leaves(part)]
+    return [tree]
+
+
 def epsilon(x: Tree) -> float:
     """Return the machine epsilon of a floating array."""
     x = first_array(x)

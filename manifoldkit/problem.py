@@ -1,6 +1,7 @@
 """A criterion bound to a manifold and a sign. All other parts only minimise."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,16 @@ from manifoldkit.arrays import (
     Array,
     Components,
     Tree,
+    all_true,
+    any_true,
     copied,
     detached,
     filled,
     is_complex,
     namespace,
+    put,
     ratio,
+    rows_where,
     scale,
     stretch,
     take,
@@ -160,6 +165,22 @@ def problems_at(problem: Problem, rows: Array) -> Problem:
     criterion, manifold, factor, hooks, traits, *rest = problem
     parts = sliced(criterion, rows), sliced(manifold, rows), take(factor, rows)
     return Problem(*parts, hooks, traits, *take(tuple(rest), rows))
+
+
+def on_rows(
+    mask: Array,
+    function: Callable[..., Tree],
+    others: Tree,
+    problem: Problem,
+    *given: Tree,
+) -> Tree:
+    """Return `function(problem, *given)` where `mask` holds, and `others` elsewhere."""
+    if all_true(mask):
+        return function(problem, *given)
+    if not any_true(mask):
+        return others
+    rows = rows_where(mask)
+    return put(others, mask, function(problems_at(problem, rows), *take(given, rows)))
 
 
 def follow(

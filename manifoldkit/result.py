@@ -101,6 +101,9 @@ class Result:
         upper_bound: A bound on the global maximum, if the criterion knows one.
         history: The course of the solve, if it was asked for.
         seconds: The time that the whole solve took.
+        violation: With constraints, the most by which any of them is broken.
+        multipliers: For each constraint c, the weights λ for which the gradient of
+            f + Σ Re⟨λ, c⟩ vanishes, or with −f if f is maximised.
     """
 
     x: Array
@@ -113,6 +116,8 @@ class Result:
     history: History | None = None
     seconds: float = 0.0
     evaluations: Array | None = None
+    violation: Array | None = None
+    multipliers: tuple[Array, ...] | None = None
 
     def __repr__(self) -> str:
         batch = tuple(self.value.shape)
@@ -124,6 +129,7 @@ class Result:
             ),
             "value": _summary(self.value, ".10g"),
             "upper bound": _summary(self.upper_bound, ".10g"),
+            "violation": _summary(self.violation, ".2g"),
             "gradient norm": _summary(self.gradient_norm, ".2g"),
             "iterations": _summary(self.iterations, ".0f"),
             "evaluations": _summary(self.evaluations, ".0f"),

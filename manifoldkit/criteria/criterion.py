@@ -1,6 +1,7 @@
 """The interface of what is optimised."""
 
 import abc
+import sys
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -25,13 +26,14 @@ class Evaluation(NamedTuple):
     shared: Tree = None
 
 
-class _FromFunctions:
-    """Shows `from_functions` itself, whose module needs `Criterion`, as its member."""
+class _Constructor:
+    """Shows a function of the package, whose module needs `Criterion`, as its member."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
 
     def __get__(self, *_: object) -> "Callable[..., Criterion]":
-        from manifoldkit.criteria.functions import from_functions
-
-        return from_functions
+        return getattr(sys.modules["manifoldkit"], self._name)
 
 
 class Criterion(abc.ABC):
@@ -39,10 +41,12 @@ class Criterion(abc.ABC):
 
     A subclass writes `evaluate`, and declares its per-problem data with `batched`. The
     other methods are optional, and make solving faster or surer.
-    `Criterion.from_functions` is `manifoldkit.from_functions`.
+    `from_functions`, `from_residuals` and `from_samples` make one of plain functions.
     """
 
-    from_functions = _FromFunctions()
+    from_functions = _Constructor()
+    from_residuals = _Constructor()
+    from_samples = _Constructor()
 
     @abc.abstractmethod
     def evaluate(self, x: Array) -> Evaluation:

@@ -68,7 +68,7 @@ def from_functions(
             "give value and gradient, or value_and_gradient, or value and "
             "autodiff='autograd', 'torch' or 'jax'"
         )
-    arrays, core_ndims = _declared(data, core_ndim)
+    arrays, core_ndims = declared_data(data, core_ndim)
     both = value_and_gradient or partial(_apart, value, gradient)
     backend = None
     if autodiff is not None:
@@ -94,7 +94,9 @@ def _apart(value: Any, gradient: Any, x: Array, *data: Array) -> tuple[Array, Ar
     return value(copied(x), *data), gradient(x, *data)
 
 
-def _declared(data: Any, core_ndim: Any) -> tuple[tuple[Array, ...], tuple[int, ...]]:
+def declared_data(
+    data: Any, core_ndim: Any
+) -> tuple[tuple[Array, ...], tuple[int, ...]]:
     """Return the arrays of per-problem data, and the number of each one's own axes."""
     if isinstance(data, dict):
         raise TypeError("data must be an array or a tuple of arrays, not a dict")

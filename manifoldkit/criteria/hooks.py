@@ -1,13 +1,16 @@
 """What the solver may use of a criterion, resolved once for each solve."""
 
 from functools import cache
-from typing import ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from manifoldkit._support.batching import data_of
 from manifoldkit._support.overrides import is_built_in, overridden
 from manifoldkit.arrays import Array, namespace
 from manifoldkit.criteria.criterion import Criterion
 from manifoldkit.manifolds.manifold import Manifold
+
+if TYPE_CHECKING:
+    from manifoldkit.steppers.stepper import Stepper
 
 
 class TunedCriterion(Criterion):
@@ -38,6 +41,10 @@ class TunedCriterion(Criterion):
     def aimed(self, maximize: bool) -> Self:
         """Return the bound criterion, prepared for the direction in which it is solved."""
         return self
+
+    def stepper(self, given: "Stepper | None", seed: int) -> "Stepper | None":
+        """Return the stepper that runs, given the user's choice and the solve's seed."""
+        return given
 
     def encode(self, x: Array) -> Array:
         """Map the user's points to a bound criterion's coordinates, keeping lengths."""

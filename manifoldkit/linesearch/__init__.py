@@ -5,6 +5,7 @@ from manifoldkit.linesearch.fixed import FixedStep
 from manifoldkit.linesearch.line import Line
 from manifoldkit.linesearch.periodic import PeriodicGeodesicSearch
 from manifoldkit.linesearch.rule import StepsizeRule
+from manifoldkit.linesearch.scheduled import ScheduledStep
 from manifoldkit.linesearch.wolfe import Wolfe
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "FixedStep",
     "Line",
     "PeriodicGeodesicSearch",
+    "ScheduledStep",
     "StepsizeRule",
     "Wolfe",
 ]

@@ -1,5 +1,7 @@
 """The rule that does not search."""
 
+from typing import ClassVar
+
 import attrs
 
 from manifoldkit._support import validators
@@ -17,6 +19,8 @@ class FixedStep(StepsizeRule):
     """
 
     step: float = attrs.field(default=0.1, validator=validators.number())
+
+    searches: ClassVar[bool] = False
 
     def choose(self, line: Line, memory: Tree) -> tuple[Array, Tree]:
         t = filled(line.value, self.step)

@@ -29,11 +29,13 @@ from manifoldkit.problem import Point, Problem, problems_at
 from manifoldkit.result import Status
 from manifoldkit.solver import doubt
 from manifoldkit.solver.scales import stated_scale
-from manifoldkit.solver.stopping import GradientTolerance, StoppingRule
+from manifoldkit.solver.stopping import StoppingRule, relative_tolerance
 from manifoldkit.steppers.stepper import Stepper
 
 # Quasi-Newton steps end a well-conditioned problem within these, plus two a dimension.
 USUAL_STEPS = 40
+# A stepper with a model of its own gets so many times those, as its steps are as good.
+MODELLED_PATIENCE = 5
 # Up to this dimension, a few whole Hessians cost less than the hundreds of steps that
 # an ill-conditioned problem would need.
 SMALL_DIMENSION = 100
@@ -94,23 +96,18 @@ class Judge(NamedTuple):
         faults: Array,
     ) -> Self:
         """Return the judge of a run that begins at `point`."""
-        usual = max(1e-7, 100 * problem.epsilon)
-        tolerances = [
-            usual if rule.relative is None else rule.relative
-            for rule in stopping.rules()
-            if isinstance(rule, GradientTolerance) and rule.absolute is None
-        ]
         value, dimension = point.value, dimension_of(problem.manifold)
         due = USUAL_STEPS + 2 * dimension if stepper.finish else math.inf
         measured = stated_scale(problem, point) is None
+        modelled = stepper._remaining(None) is not None
         return cls(
-            tolerance=min(tolerances, default=0.0),
+            tolerance=relative_tolerance(stopping, problem.epsilon),
             finishes=stepper.finish,
             chosen=chosen,
-            cheap=measured and dimension <= SMALL_DIMENSION,
+            cheap=measured and dimension <= SMALL_DIMENSION and not modelled,
             start=point.x,
             faults=faults,
-            due=filled(value, due),
+            due=filled(value, MODELLED_PATIENCE * due if modelled else due),
             radius=filled(value, 0.5),
             stiffness=filled(value, 0) if measured else None,
             mark=(value, point.gradient_norm),
@@ -122,11 +119,18 @@ class Judge(NamedTuple):
         point: Point,
         previous: Any,
         stalled: Array,
+        remaining: Array | None,
         iteration: int,
     ) -> tuple[Self, Verdict]:
-        """Judge the points, and make an attempt on those that call for one."""
+        """Judge the points, and make an attempt on those that call for one.
+
+        `remaining` is what the stepper's own model has left, which outranks the gradient.
+        """
         stated, norm = stated_scale(problem, point), point.gradient_norm
-        if stated is None:
+        vouched = not (stated is None and remaining is None)
+        if remaining is not None:
+            small = remaining < self.tolerance
+        elif stated is None:
             small = norm <= self.tolerance * problem.gradient_scale
         else:
             small = norm < self.tolerance * stated
@@ -152,15 +156,17 @@ class Judge(NamedTuple):
         if flatter is not None and any_true(flatter):
             judge = self._after_flat_step(flatter, small)
         if iteration >= 8 and iteration.bit_count() == 1:
-            judge, stalled = judge._after_doubling(problem, point, stalled, iteration)
+            judge, idle = judge._after_doubling(problem, point, stalled, iteration)
+            stalled = idle if remaining is None else stalled
         converged = small
-        if (stated is None or self.chosen) and any_true(small):
+        if (not vouched or self.chosen) and any_true(small):
             judge, converged = judge._confirm(
-                problem, point, previous, small, stated is not None, iteration
+                problem, point, previous, small, vouched, iteration
             )
         asked = select(
             converged, filled(small, False), stalled | (judge.due <= iteration)
         )
+        asked = asked & (norm >= 0)  # An estimate waits for an exact point.
         watched = (reviewed and iteration > 8) or (iteration and any_true(asked))
         if watched and any_true(runaway := self._unbounded(problem, point)):
             ended = _code(runaway, Status.UNBOUNDED, filled(self.faults, 0))

@@ -22,6 +22,7 @@ from manifoldkit.arrays import (
     any_true,
     convert_like,
     finite,
+    leaves,
     matvec,
     namespace,
     scale,
@@ -219,7 +220,7 @@ class _Site(NamedTuple):
     ) -> Tree:
         """Call `function(problem, point, row, *number)` on all rows, if safe at once."""
         (problem, point, _), xp, count = self, namespace(rows), rows.shape[-2]
-        if rows.ndim == 2 and _takes_batches(problem, count):
+        if rows.ndim == 2 and _takes_batches(problem, point, count):
             wide = tree_map(lambda a: xp.broadcast_to(a, (count, *a.shape)), point)
             if tally := problem.tally:
                 many = xp.broadcast_to(tally.rows, (count,))
@@ -234,10 +235,11 @@ class _Site(NamedTuple):
         )
 
 
-def _takes_batches(problem: Problem, count: int) -> bool:
+def _takes_batches(problem: Problem, point: Point, count: int) -> bool:
     """Tell whether the parts are built in: a user's may be written for one point only."""
     parts = (*parts_of(problem.criterion), *parts_of(problem.manifold))
-    entries = sum(math.prod(array.shape) for array, _ in data_of(problem.criterion))
+    arrays = [array for array, _ in data_of(problem.criterion)] + leaves(point.shared)
+    entries = sum(math.prod(getattr(array, "shape", ())) for array in arrays)
     return count * entries <= MOST_ENTRIES_AT_ONCE and all(
         is_built_in(type(p)) for p in parts
     )

@@ -86,7 +86,8 @@ class Loop(NamedTuple):
         for iteration in itertools.count():
             if cancelled and cancelled.is_set():
                 raise CancelledError
-            judge, verdict = judge.examine(problem, point, previous, stalled, iteration)
+            given = stalled, self._remaining(point, memory, stepping), iteration
+            judge, verdict = judge.examine(problem, point, previous, *given)
             before = previous and previous.value
             progress = Progress(
                 iteration,
@@ -163,12 +164,22 @@ class Loop(NamedTuple):
         )
         return put(point, stepping, end), memory, put(stepping, stepping, stalled)
 
+    def _remaining(self, point: Point, memory: Tree, stepping: Array) -> Array | None:
+        share = self.stepper._remaining(memory)
+        if share is None or (memory is not None and all_true(stepping)):
+            return share
+        unknown = filled(point.value, float("inf"))
+        return unknown if memory is None else put(unknown, stepping, share)
+
     def _outcome(self, progress: Progress, ruled: Array, ended: Array) -> Outcome:
         index, x = progress.index, progress.point.x
-        value, norm = progress.value, progress.gradient_norm
         status = select(
             ruled, self.stopping.reason(progress), filled(index, int(Status.STALLED))
         )
+        if progress.iteration and not all_true(progress.point.gradient_norm >= 0):
+            # The stepper has only estimated these points.
+            progress = progress._replace(point=progress.problem.evaluate(x))
+        value, norm = progress.value, progress.gradient_norm
         if ended is not None:
             plain = (ended == 0) | (ended == int(Status.STALLED))
             status = select(plain, status, ended)

@@ -32,6 +32,8 @@ class Outcome(NamedTuple):
     history: np.ndarray | None = None
     upper_bound: Array | None = None
     evaluations: Array | None = None
+    violation: Array = None
+    multipliers: Array = None
 
     def take(self, rows: Array) -> "Outcome":
         """Return the problems at `rows`."""
@@ -68,6 +70,13 @@ def best_of(outcome: Outcome, owners: np.ndarray, sign: float) -> Outcome:
     Among runs that are equal but for rounding, the first that converged wins.
     """
     value = np.nan_to_num(sign * to_numpy(outcome.value), nan=np.inf)
+    if outcome.violation is not None:
+        # Only feasible runs end so. The others compete by violation, if there are none.
+        ends = Status.CONVERGED, Status.STALLED, Status.UNBOUNDED
+        feasible = np.isin(to_numpy(outcome.status), ends)
+        broken = np.nan_to_num(to_numpy(outcome.violation), nan=np.inf)
+        broken[np.isin(owners, owners[feasible])] = np.inf
+        value = np.where(feasible, value, broken)
     noise = 32 * epsilon(outcome.value)
     lowest = np.full(owners.max() + 1, np.inf)
     np.minimum.at(lowest, owners, value)

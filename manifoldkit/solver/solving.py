@@ -2,7 +2,8 @@
 
 import math
 import time
-from typing import Any, Unpack
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import attrs
 import numpy as np
@@ -27,7 +28,7 @@ from manifoldkit.arrays import (
     tree_map,
 )
 from manifoldkit.criteria.criterion import Criterion
-from manifoldkit.criteria.hooks import bind, hooks_of, prototype_of
+from manifoldkit.criteria.hooks import TunedCriterion, bind, hooks_of, prototype_of
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.points import as_ambient, batch_shape, count_entries
 from manifoldkit.result import History, Result, Status, statuses
@@ -53,6 +54,10 @@ from manifoldkit.solver.starts import (
 from manifoldkit.solver.stopping import StoppingRule, with_defaults
 from manifoldkit.steppers import RetractionStepper, Stepper
 
+if TYPE_CHECKING:
+    from manifoldkit.constraints import ArrayConstraint
+
+Constraints: TypeAlias = "ArrayConstraint | Sequence[ArrayConstraint]"
 _DEFAULT_STEPPER = RetractionStepper()
 
 
@@ -70,7 +75,8 @@ class Solver:
     """Optimises each problem of a batch until it stops on its own.
 
     Attributes:
-        stepper: How to step; by default L-BFGS with Wolfe steps along retractions.
+        stepper: How to step; by default L-BFGS with Wolfe steps along retractions,
+            unless the criterion is made of residuals or samples.
         stopping: When to stop. `GradientTolerance()` and `MaxIterations()` are added,
             unless the rule has its own.
         callbacks: Functions that get the `Progress` at the start and after each step.
@@ -90,10 +96,12 @@ class Solver:
         criterion: Criterion,
         manifold: Manifold,
         x0: Array | None = None,
+        *,
+        constraints: Constraints = (),
         **options: Unpack[RunOptions],
     ) -> Result:
         """Minimise `criterion` on `manifold`, as `solve` does."""
-        return _solve(self, criterion, manifold, x0, False, RUN_DEFAULTS | options)
+        return _solve(self, criterion, manifold, x0, False, constraints, options)
 
     @solver_options(RunOptions)
     def maximize(
@@ -101,10 +109,12 @@ class Solver:
         criterion: Criterion,
         manifold: Manifold,
         x0: Array | None = None,
+        *,
+        constraints: Constraints = (),
         **options: Unpack[RunOptions],
     ) -> Result:
         """Maximise `criterion` on `manifold`, as `solve` does."""
-        return _solve(self, criterion, manifold, x0, True, RUN_DEFAULTS | options)
+        return _solve(self, criterion, manifold, x0, True, constraints, options)
 
     @solver_options(RunOptions)
     def solve(
@@ -114,6 +124,7 @@ class Solver:
         x0: Array | None = None,
         *,
         maximize: bool,
+        constraints: Constraints = (),
         **options: Unpack[RunOptions],
     ) -> Result:
         """Optimise each problem of the batch that the parts and `x0` broadcast to.
@@ -124,13 +135,14 @@ class Solver:
             x0: The starts, which are brought onto the manifold. By default the
                 criterion's own, or random ones.
             maximize: Whether to maximise.
+            constraints: Each `Inequality` and `Equality` that the points must meet.
             **options: The `RunOptions`.
 
         Raises:
             ValueError: The parts do not fit, or a single problem cannot be started. In
                 a batch, such a problem gets a status instead.
         """
-        return _solve(self, criterion, manifold, x0, maximize, RUN_DEFAULTS | options)
+        return _solve(self, criterion, manifold, x0, maximize, constraints, options)
 
 
 _DEFAULT = Solver()
@@ -141,6 +153,8 @@ def minimize(
     criterion: Criterion,
     manifold: Manifold,
     x0: Array | None = None,
+    *,
+    constraints: Constraints = (),
     **options: Unpack[SolverOptions],
 ) -> Result:
     """Minimise `criterion` on `manifold`, from `x0` or a start of the solver's choice.
@@ -148,7 +162,7 @@ def minimize(
     The options are the settings of `Solver`, and those of its `solve`.
     """
     return _solve(
-        _solver(options), criterion, manifold, x0, False, RUN_DEFAULTS | options
+        _solver(options), criterion, manifold, x0, False, constraints, options
     )
 
 
@@ -157,12 +171,12 @@ def maximize(
     criterion: Criterion,
     manifold: Manifold,
     x0: Array | None = None,
+    *,
+    constraints: Constraints = (),
     **options: Unpack[SolverOptions],
 ) -> Result:
     """Maximise `criterion` on `manifold`; all else is as in `minimize`."""
-    return _solve(
-        _solver(options), criterion, manifold, x0, True, RUN_DEFAULTS | options
-    )
+    return _solve(_solver(options), criterion, manifold, x0, True, constraints, options)
 
 
 def _solver(options: Any) -> Solver:
@@ -176,19 +190,33 @@ def _solve(
     manifold: Manifold,
     x0: Array | None,
     maximize: bool,
+    constraints: Constraints,
     options: RunOptions,
 ) -> Result:
+    options = RUN_DEFAULTS | options
     started, starts, n_jobs = time.monotonic(), options["starts"], options["n_jobs"]
     validators.check_part("criterion", criterion, Criterion)
     validators.check_part("manifold", manifold, Manifold)
     validators.check_count("starts", starts, most=MOST_STARTS)
     chunks.check_jobs(n_jobs)
+    kind = Loop
+    if constraints:
+        from manifoldkit.constraints.lagrangian import Lagrangian
+        from manifoldkit.constraints.rounds import ConstrainedLoop
+
+        criterion, kind = (
+            Lagrangian.of(criterion, constraints, maximize),
+            ConstrainedLoop,
+        )
     batch, x0, model = _lay_out(criterion, manifold, x0)
     seed = fixed_seed(options["rng"])
     task = Task(criterion, manifold, maximize, x0, model, seed, starts)
-    stepper = solver.stepper or _DEFAULT_STEPPER
+    stepper = solver.stepper
+    if isinstance(criterion, TunedCriterion):
+        stepper = criterion.stepper(stepper, seed)
     callbacks = solver.callbacks + (print_iteration,) * bool(options["verbose"])
-    loop = Loop(stepper, solver.stopping, callbacks, solver.history, started)
+    settings = solver.stopping, callbacks, solver.history, started
+    loop = kind(stepper or _DEFAULT_STEPPER, *settings)
     if batch:
         if n_jobs is None and (
             loop.callbacks or not getattr(criterion, "thread_safe", 1)
@@ -289,4 +317,6 @@ def as_result(outcome: Outcome, batch: Shape, seconds: float) -> Result:
         history=history,
         seconds=seconds,
         evaluations=outcome.evaluations,
+        violation=outcome.violation,
+        multipliers=outcome.multipliers,
     )

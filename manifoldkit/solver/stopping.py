@@ -134,7 +134,7 @@ class MaxIterations(StoppingRule):
     status: ClassVar[Status] = Status.MAX_ITERATIONS
 
     def holds(self, progress: Progress) -> Array:
-        return progress.everywhere(progress.iteration >= self.iterations)
+        return progress.everywhere(False) | (progress.iteration >= self.iterations)
 
 
 @attrs.frozen(eq=False)
@@ -166,6 +166,17 @@ class StopWhen(StoppingRule):
 
 
 _USUAL = GradientTolerance() | MaxIterations()
+
+
+def relative_tolerance(rule: StoppingRule | None, epsilon: float) -> float:
+    """Return a rule's least relative tolerance, or 0 if it has only an absolute one."""
+    usual = max(1e-7, 100 * epsilon)
+    tolerances = [
+        usual if simple.relative is None else simple.relative
+        for simple in (rule or _USUAL).rules()
+        if isinstance(simple, GradientTolerance) and simple.absolute is None
+    ]
+    return min(tolerances, default=0.0)
 
 
 def with_defaults(

@@ -1,9 +1,10 @@
 """Directions made of the gradient and at most the last direction."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import attrs
 
+from manifoldkit._support.validators import check_choice
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -40,15 +41,51 @@ class SteepestDirection(Direction):
         ), preconditioner
 
 
+class _LastStep(NamedTuple):
+    """The direction d and the gradient's change y, carried to the new point.
+
+    `size` is ⟨g, Pg⟩ and `descent` is −⟨g, d⟩, both at the point that was left.
+    """
+
+    size: Array
+    descent: Array
+    direction: Array = None
+    change: Array = None
+
+
+BETAS = (
+    "hybrid",
+    "fletcher-reeves",
+    "polak-ribiere",
+    "hestenes-stiefel",
+    "dai-yuan",
+    "hager-zhang",
+    "liu-storey",
+)
+
+
 @attrs.frozen(eq=False)
 class ConjugateGradient(Direction):
-    """Conjugate gradients, with the lesser of the Hestenes–Stiefel and Dai–Yuan weights.
+    """Conjugate gradients: the new direction is −g + βd.
+
+    A negative β is replaced by 0, except in Hager and Zhang's rule, and so is one that
+    would cancel the descent.
 
     Attributes:
         preconditioned: Use the criterion's preconditioner, if it offers one.
+        beta: With y the gradient's change and g₀ the last gradient, "fletcher-reeves" is
+            ‖g‖²/‖g₀‖², "polak-ribiere" ⟨g, y⟩/‖g₀‖², "hestenes-stiefel" ⟨g, y⟩/⟨d, y⟩,
+            "dai-yuan" ‖g‖²/⟨d, y⟩, "liu-storey" −⟨g, y⟩/⟨d, g₀⟩, and "hager-zhang"
+            ⟨g, y − 2d‖y‖²/⟨d, y⟩⟩/⟨d, y⟩. "hybrid" is the lesser of "hestenes-stiefel"
+            and "dai-yuan".
     """
 
     preconditioned: bool = True
+    beta: str = attrs.field(
+        default="hybrid",
+        kw_only=True,
+        validator=lambda _, field, value: check_choice(field.name, value, BETAS),
+    )
 
     accuracy: ClassVar[float] = 0.1
 
@@ -58,18 +95,41 @@ class ConjugateGradient(Direction):
         preconditioner, last = memory or (None, None)
         if self.preconditioned:
             preconditioner = refresh(problem, point, preconditioner)
-        uphill = precondition(problem, point, point.gradient, preconditioner)
-        if last is None:
-            return -uphill, (preconditioner, None)
         inner, x, gradient = problem.manifold.inner, point.x, point.gradient
-        previous, change = last
-        steepest_slope = inner(x, uphill, gradient)
-        weight = smaller(inner(x, uphill, change), steepest_slope)
-        weight = larger(ratio(weight, inner(x, previous, change)), filled(weight, 0))
+        uphill = precondition(problem, point, gradient, preconditioner)
+        size = inner(x, uphill, gradient)
+        if last is None:
+            return -uphill, (preconditioner, _LastStep(size, size))
+        slope = inner(x, last.direction, gradient)
+        curvature, turn = (
+            inner(x, last.direction, last.change),
+            inner(x, uphill, last.change),
+        )
+        if self.beta == "hager-zhang":
+            image = precondition(problem, point, last.change, preconditioner)
+            excess = 2 * slope * ratio(inner(x, image, last.change), curvature)
+            weight = ratio(turn - excess, curvature)
+        else:
+            weight = ratio(*self._fraction(size, turn, curvature, last))
+            weight = larger(weight, filled(weight, 0))
         # After a rough search the last direction can cancel the descent: restart.
-        descends = weight * inner(x, previous, gradient) < 0.9 * steepest_slope
+        descends = (weight * slope < 0.9 * size) & (curvature != 0)
         weight = select(descends, weight, filled(weight, 0))
-        return scale(weight, previous) - uphill, (preconditioner, None)
+        this = _LastStep(size, size - weight * slope)
+        return scale(weight, last.direction) - uphill, (preconditioner, this)
+
+    def _fraction(
+        self, size: Array, turn: Array, curvature: Array, last: _LastStep
+    ) -> tuple[Array, Array]:
+        if self.beta == "hybrid":
+            return smaller(turn, size), curvature
+        return {
+            "fletcher-reeves": (size, last.size),
+            "polak-ribiere": (turn, last.size),
+            "hestenes-stiefel": (turn, curvature),
+            "dai-yuan": (size, curvature),
+            "liu-storey": (turn, last.descent),
+        }[self.beta]
 
     def learn(self, problem: Problem, move: Move, memory: Tree) -> Tree:
         manifold, start, end = problem.manifold, move.start, move.end
@@ -80,4 +140,7 @@ class ConjugateGradient(Direction):
             else move.velocity
         )
         moved = select(move.t > 0, filled(move.t, 1), filled(move.t, 0))
-        return memory[0], (scale(moved, previous), change)
+        preconditioner, last = memory
+        return preconditioner, last._replace(
+            direction=scale(moved, previous), change=change
+        )

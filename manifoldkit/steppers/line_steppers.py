@@ -80,7 +80,8 @@ class LineStepper(Stepper):
         self, problem: Problem, point: Point, direction: Array, gain: Array
     ) -> tuple[Ray, Line]:
         slope = problem.manifold.inner(point.x, point.gradient, direction)
-        descends = (slope < 0) & (slope > -math.inf)
+        most = 0 if self.stepsize.searches else math.inf
+        descends = (slope < most) & (slope > -math.inf)
         if not all_true(descends):
             steepest = scale(problem.length / problem.gradient_scale, -point.gradient)
             direction = select(descends, direction, steepest)

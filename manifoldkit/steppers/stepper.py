@@ -23,8 +23,16 @@ class Stepper(abc.ABC):
         """Return the next point, the next memory, and which problems cannot go on.
 
         `memory` is None at first, then what the last call returned: nested tuples of
-        arrays with the batch axes first.
+        arrays with the batch axes first. A point whose value and gradient are only
+        estimates says so by a `gradient_norm` of NaN, and is not judged.
         """
+
+    def _remaining(self, memory: Tree) -> Array | None:
+        """Return the share of the way that its own model has left, if it has one.
+
+        The tolerance is then held against that, and not against the gradient.
+        """
+        return None
 
 
 class Move(NamedTuple):

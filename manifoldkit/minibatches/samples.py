@@ -1,0 +1,164 @@
+"""The criterion that is a mean over samples, and the stepper that draws from them."""
+
+import math
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from manifoldkit._support.batching import Datum, data_of, nested, replace
+from manifoldkit._support.seeds import start_generator
+from manifoldkit._support.validators import check_count
+from manifoldkit.arrays import Array, Tree, any_true, filled, namespace, select
+from manifoldkit.criteria.criterion import Criterion, Evaluation
+from manifoldkit.criteria.function_criterion import Function
+from manifoldkit.criteria.functions import from_functions
+from manifoldkit.criteria.hooks import TunedCriterion
+from manifoldkit.linesearch import ScheduledStep
+from manifoldkit.manifolds.manifold import Manifold
+from manifoldkit.minibatches.adam import Adam
+from manifoldkit.problem import Point, Problem
+from manifoldkit.steppers.line_steppers import LineStepper, RetractionStepper
+from manifoldkit.steppers.stepper import Stepper
+
+# The orders of the samples come from streams beyond any that random starts use.
+FIRST_STREAM = 2**31
+
+
+def from_samples(
+    value_and_gradient: Function,
+    samples: Any,
+    *,
+    batch_size: int = 64,
+    core_ndim: int | tuple[int, ...] | None = None,
+    vectorized: bool = False,
+    autodiff: str | None = None,
+) -> Criterion:
+    """Make the criterion that is a mean over samples, of which each step sees a few.
+
+    The default stepper is `Adam` with a falling `ScheduledStep`. The samples are shuffled
+    for each pass by the solver's `rng`. All of them are evaluated at the start, after
+    each pass and at the end, so the result and any claim of convergence are exact. A
+    stepper that searches needs exact values, and gets all the samples at each step.
+
+    Args:
+        value_and_gradient: `value_and_gradient(x, *minibatch)` returns the mean over
+            a minibatch, and its Euclidean gradient. With `autodiff`, only the mean.
+        samples: An array with one sample to a row, or a tuple of them, such as inputs
+            and labels.
+        batch_size: The most samples in one call.
+        core_ndim: For a batch of problems, how many axes one problem's samples have: a
+            number, or one for each array. The first of those counts the samples.
+        vectorized: The function takes many problems at once, along the first axis.
+        autodiff: "autograd", "torch" or "jax", as in `from_functions`.
+    """
+    check_count("batch_size", batch_size)
+    if core_ndim is None:
+        listed = samples if isinstance(samples, tuple) else (samples,)
+        core_ndim, samples = tuple(map(np.ndim, listed)), listed
+    given: Any = {"value" if autodiff else "value_and_gradient": value_and_gradient}
+    function = from_functions(
+        **given,
+        data=samples,
+        core_ndim=core_ndim,
+        vectorized=vectorized,
+        autodiff=autodiff,
+    )
+    counts = [a.shape[a.ndim - ndim] if ndim else 0 for a, ndim in data_of(function)]
+    if len(set(counts)) != 1 or not counts[0]:
+        raise ValueError(
+            "samples must be arrays with the same number of rows, at least one, "
+            f"but they have {counts}"
+        )
+    return SampleMean(counts[0], int(batch_size), function)
+
+
+@attrs.frozen(eq=False, slots=False)
+class SampleMean(TunedCriterion):
+    """What `Criterion.from_samples` makes: the mean over all `count` samples."""
+
+    count: int
+    batch_size: int
+    function: Any = nested()
+
+    thread_safe: ClassVar[bool] = False
+
+    def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
+        return replace(self, function=self.function.bind(manifold)[0]), manifold
+
+    def stepper(self, given: Stepper | None, seed: int) -> Stepper | None:
+        if self.batch_size >= self.count:
+            return given
+        stepper = given or RetractionStepper(
+            Adam(relative=True), ScheduledStep(_falling)
+        )
+        if isinstance(stepper, LineStepper) and not stepper.stepsize.searches:
+            return _MinibatchStepper(stepper, seed)
+        return stepper
+
+    def evaluate(self, x: Array) -> Evaluation:
+        value = gradient = None
+        for first in range(0, self.count, self.batch_size):
+            rows = np.arange(first, min(first + self.batch_size, self.count))
+            part, share = self.minibatch(rows).evaluate(x), len(rows) / self.count
+            terms = share * part.value, share * part.gradient
+            value, gradient = (
+                (value + terms[0], gradient + terms[1]) if first else terms
+            )
+        return Evaluation(value, gradient)
+
+    def minibatch(self, rows: np.ndarray) -> Criterion:
+        """Return the mean over the samples at `rows`."""
+        data = tuple(
+            Datum(_taken(array, rows, array.ndim - ndim), ndim)
+            for array, ndim in self.function.data
+        )
+        return replace(self.function, data=data)
+
+
+def _taken(array: Array, rows: np.ndarray, axis: int) -> Array:
+    if type(array) is np.ndarray:
+        # `take` would first copy the whole of an array that is not stored by rows.
+        return array[(slice(None),) * axis + (rows,)]
+    xp = namespace(array)
+    return xp.take(array, xp.asarray(rows, device=array.device), axis=axis)
+
+
+def _falling(step: int) -> float:
+    """Return steps that can cross a manifold many times, and whose squares have a sum."""
+    return 0.1 / (1 + step / 100)
+
+
+class _Shuffle:
+    """The order of the samples in one pass, which all problems of a batch share."""
+
+    def __init__(self, count: int, seed: int, epoch: int) -> None:
+        self.order = start_generator(seed, FIRST_STREAM + epoch).permutation(count)
+
+
+@attrs.frozen(eq=False)
+class _MinibatchStepper(Stepper):
+    """Shows a stepper that does not search a new minibatch at each step."""
+
+    inner: Stepper
+    seed: int
+
+    def step(
+        self, problem: Problem, point: Point, memory: Tree
+    ) -> tuple[Point, Tree, Array]:
+        whole: Any = problem.criterion
+        steps, shuffle, estimate, inner = memory or (0, None, point, None)
+        size, per_pass = whole.batch_size, math.ceil(whole.count / whole.batch_size)
+        epoch, place = divmod(steps, per_pass)
+        if shuffle is None or not place:
+            shuffle = _Shuffle(whole.count, self.seed, epoch)
+        # The last minibatch is filled up from the first, as a smaller one is noisier.
+        rows = shuffle.order.take(place * size + np.arange(size), mode="wrap")
+        view = problem._replace(criterion=whole.minibatch(rows))
+        end, inner, _ = self.inner.step(view, estimate, inner)
+        if any_true(stayed := end.value == estimate.value):
+            end = select(stayed, view.evaluate(end.x), end)
+        memory = steps + 1, shuffle, end, inner
+        if place + 1 == per_pass:
+            return problem.evaluate(end.x), memory, False
+        return end._replace(gradient_norm=filled(end.value, math.nan)), memory, False
