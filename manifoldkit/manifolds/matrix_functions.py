@@ -66,6 +66,11 @@ def skew_part(matrices: Array) -> Array:
     return (matrices - adjoint(matrices)) * 0.5
 
 
+def congruence(factor: Array, matrices: Array) -> Array:
+    """Return the Hermitian part of F M Fᴴ."""
+    return linalg.hermitian_part(matmul(matmul(factor, matrices), adjoint(factor)))
+
+
 def from_spectrum(vectors: Array, values: Array) -> Array:
     """Return U diag(values) Uᴴ."""
     return matmul(vectors * values[..., None, :], adjoint(vectors))

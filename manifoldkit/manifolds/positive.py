@@ -20,6 +20,7 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.manifolds.manifold import Manifold, Traits, gaussian, root
 from manifoldkit.manifolds.matrix_functions import (
+    congruence,
     definite_factors,
     from_spectrum,
     per_problem,
@@ -67,8 +68,8 @@ class _Cone(Manifold):
 
     def inner(self, x: Array, u: Array, v: Array) -> Array:
         whitener = linalg.inverse(linalg.cholesky(x))
-        white = _congruence(whitener, v)
-        return real_inner(white if u is v else _congruence(whitener, u), white)
+        white = congruence(whitener, v)
+        return real_inner(white if u is v else congruence(whitener, u), white)
 
     def _retraction_curve(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         return self.geodesic(x, v, t)
@@ -76,10 +77,10 @@ class _Cone(Manifold):
     def transport(self, x: Array, y: Array, v: Array) -> Array:
         """Return E v Eᴴ, where E maps x's Cholesky factor to y's. Lengths are kept."""
         carry = linalg.cholesky(y) @ linalg.inverse(linalg.cholesky(x))
-        return _congruence(carry, v)
+        return congruence(carry, v)
 
     def convert_gradient(self, x: Array, gradient: Array) -> Array:
-        return _congruence(x, gradient)
+        return congruence(x, gradient)
 
     def convert_hessian(
         self, x: Array, gradient: Array, product: Array, v: Array
@@ -89,7 +90,7 @@ class _Cone(Manifold):
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
         """Return L exp(t L⁻¹vL⁻ᴴ) Lᴴ, with LLᴴ = x, and its velocity."""
         lower = linalg.cholesky(x)
-        y, factor, rates = _flow(lower, _congruence(linalg.inverse(lower), v), t)
+        y, factor, rates = _flow(lower, congruence(linalg.inverse(lower), v), t)
         return y, hermitian_part(from_spectrum(factor, rates))
 
     def log(self, x: Array, y: Array) -> Array:
@@ -119,24 +120,20 @@ class _WhitenedCone(WhitenedForm):
         return v
 
     def convert_gradient(self, x: Array, gradient: Array) -> Array:
-        return _congruence(adjoint(linalg.cholesky(x)), gradient)
+        return congruence(adjoint(linalg.cholesky(x)), gradient)
 
     def convert_hessian(
         self, x: Array, gradient: Array, product: Array, v: Array
     ) -> Array:
         upper = adjoint(linalg.cholesky(x))
-        bend = hermitian_part(v @ _congruence(upper, gradient))
-        return _congruence(upper, product) + bend
+        bend = hermitian_part(v @ congruence(upper, gradient))
+        return congruence(upper, product) + bend
 
     def _held(self, x: Array, v: Array) -> Array:
-        return _congruence(linalg.inverse(linalg.cholesky(x)), v)
+        return congruence(linalg.inverse(linalg.cholesky(x)), v)
 
     def _released(self, x: Array, v: Array) -> Array:
-        return _congruence(linalg.cholesky(x), v)
-
-
-def _congruence(factor: Array, v: Array) -> Array:
-    return hermitian_part(matmul(matmul(factor, v), adjoint(factor)))
+        return congruence(linalg.cholesky(x), v)
 
 
 def _flow(lower: Array, white: Array, t: Array) -> tuple[Array, Array, Array]:

@@ -190,7 +190,14 @@ def test_the_criterion_pickles():
         ((np.ones((3, 2, 2)), np.ones((4, 2))), "batch shapes that differ"),
         ((np.eye(2), None, mk.RealHypersphere(3)), r"shape \(2,\)"),
         ((1j * np.eye(2), None, mk.RealHypersphere(2)), "ComplexHypersphere"),
-        ((np.eye(2), None, mk.Euclidean(2)), "must be a Hypersphere"),
+        ((np.eye(2), None, "sphere"), "must be a Manifold"),
+        (([np.eye(2)], None, mk.Stiefel(2, 2)), "needs a manifold with `log`"),
+        ((np.eye(2), None, mk.PositiveDefinite(2)), "at least one point"),
+        ((np.ones((0, 2)), None, mk.Euclidean(2)), "at least one point"),
+        (([np.eye(2), np.ones((2, 2))], None, mk.PositiveDefinite(2)), "definite"),
+        (([np.eye(2), np.tri(2)], None, mk.PositiveDefinite(2)), "not Hermitian"),
+        (([np.eye(2)], [-1], mk.PositiveDefinite(2)), "at least 0"),
+        (([[0, 0], [1, 1]], None, mk.PoincareBall(2)), "cannot be brought onto"),
     ],
 )
 def test_bad_input_is_named(arguments, message):

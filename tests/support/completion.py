@@ -20,7 +20,10 @@ class PlantedCompletion:
 
     def __init__(self, n, rank, share):
         rng = np.random.default_rng(0)
-        self.left, self.right = rng.normal(size=(n, rank)), rng.normal(size=(rank, n))
+        self.left, self.right = (
+            rng.normal(size=(n, rank)) / n,
+            rng.normal(size=(rank, n)),
+        )
         self.known = scipy.sparse.random_array((n, n), density=share, rng=rng).tocsr()
         self.known.data = entries(self.left, self.right, self.known)
         self.start = self.known / share

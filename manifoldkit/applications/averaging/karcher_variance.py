@@ -8,11 +8,12 @@ import numpy as np
 
 from manifoldkit._support.batching import batched, replace, sliced
 from manifoldkit._support.soundness import data_faults, require
-from manifoldkit.applications.point_sets import (
+from manifoldkit.applications.averaging.point_sets import (
     combine,
     flat_points,
     in_range,
     shares,
+    spread_scale,
     squared_norms,
 )
 from manifoldkit.arrays import (
@@ -26,6 +27,7 @@ from manifoldkit.arrays import (
     finite,
     is_complex,
     larger,
+    matvec,
     namespace,
     real_inner,
     rows_where,
@@ -72,10 +74,8 @@ class KarcherVariance(TunedCriterion):
     def __init__(self, points: Any, weights: Any = None, matrices: bool = False):
         points, shape = flat_points(points, 2 if matrices else 1)
         xp, (points, squares) = namespace(points), in_range(points)
-        if weights is None:
-            weights = xp.full_like(squares, 1 / squares.shape[-1])
-        else:
-            weights = shares(weights, squares)
+        given, weights = weights is not None, shares(weights, squares)
+        if given:
             padding = (weights == 0) & ~finite(squares / squares)
             if any_true(padding):
                 points = xp.where(padding[..., None], 1.0, points)
@@ -90,18 +90,19 @@ class KarcherVariance(TunedCriterion):
         """Return the value, the gradient, and as shared work Σ wᵢθᵢ cot θᵢ."""
         xp = namespace(x)
         radius, unit = self._polar(x)
-        cosines = self._cosines(unit)
-        angles, stretch = _arcs(cosines)
-        variance = xp.vecdot(self.weights * angles, angles)
+        angles, sines = _arcs(self._cosines(unit))
+        weighted = self.weights * angles
+        variance = xp.vecdot(weighted, angles)
+        weighted /= sines
+        weighted *= self.scales
+        pull = combine(weighted, self.points)
+        convexity = real_inner(unit, pull, 1)
         if any_true(variance < 1e-3):
             # Cosines lose the digits of small angles, and chords keep them.
             gaps = self.points * self.scales[..., None] - unit[..., None, :]
             squares = squared_norms(gaps)
             angles = 2 * xp.atan2(xp.sqrt(squares), xp.sqrt(xp.abs(4 - squares)))
             variance = xp.vecdot(self.weights * angles, angles)
-        gains = self.weights * stretch
-        convexity = xp.vecdot(gains, cosines)
-        pull = combine(gains * self.scales, self.points)
         gradient = scale(2 * radius, scale(variance + convexity, unit) - pull)
         return Evaluation(radius * radius * variance, self._shaped(gradient), convexity)
 
@@ -126,8 +127,8 @@ class KarcherVariance(TunedCriterion):
 
         def restriction(angle: Array) -> tuple[Array, Array]:
             c, s = xp.cos(angle)[..., None], xp.sin(angle)[..., None]
-            angles, stretch = _arcs(c * along + s * across)
-            rates = 2 * stretch * (s * along - c * across)
+            angles, sines = _arcs(c * along + s * across)
+            rates = 2 * angles / sines * (s * along - c * across)
             return xp.vecdot(weights, angles * angles), xp.vecdot(weights, rates)
 
         return restriction
@@ -139,24 +140,22 @@ class KarcherVariance(TunedCriterion):
         return scale(0.5 / larger(curvature, filled(curvature, 0.05)), v)
 
     def gradient_scale(self, x: Array, value: Array) -> Array:
-        # Accuracy is relative to the spread of the points, until rounding sets a limit.
-        floor = min(1e10 * epsilon(value), 1) ** 2
-        return 2 * (value + floor * real_inner(x, x, len(self.shape))) ** 0.5
+        return spread_scale(value, real_inner(x, x, len(self.shape)))
 
-    def start(self, manifold: Manifold, maximize: bool) -> Array:
+    def start(self, manifold: Any, maximize: bool) -> Array:
         """Return the direction of the Euclidean mean."""
         x = self._shaped(-self.centre if maximize else self.centre)
         lost = real_inner(self.centre, self.centre, 1) < epsilon(x)
         if any_true(lost):
             x = select(lost, convert_like(manifold.random_point(0), x) + 0 * x, x)
-        return manifold.retract(x, 0.0)
+        return scale(manifold.radius / real_inner(x, x, len(self.shape)) ** 0.5, x)
 
     def further_starts(
         self, manifold: Manifold, maximize: bool, x: Array, value: Array
     ) -> tuple[Array, Array] | None:
         """Return the best of many trial points, unless the mean is proved global."""
         xp = namespace(x)
-        unproved = finite(value) if maximize else self._unproved(x)
+        unproved = finite(value) if maximize else self._unproved(x, value)
         if not any_true(unproved):
             return None
         rows = rows_where(xp.reshape(unproved, (-1,)))
@@ -206,15 +205,20 @@ class KarcherVariance(TunedCriterion):
 
     def _cosines(self, unit: Array) -> Array:
         xp = namespace(unit)
-        return xp.real(self.points @ xp.conj(unit)[..., None])[..., 0] * self.scales
+        return xp.real(matvec(self.points, xp.conj(unit))) * self.scales
 
-    def _unproved(self, x: Array) -> Array:
+    def _unproved(self, x: Array, value: Array) -> Array:
         """Tell for which stationary points `excess` is not 0."""
-        cosines = self._cosines(self._polar(x)[1])
-        xp, far = namespace(x), cosines < 0
-        if not any_true(far):
-            return far[..., 0]
-        return xp.vecdot(self.weights * _arcs(cosines)[1], cosines) < 0
+        radius, unit = self._polar(x)
+        farthest = namespace(x).min(self._cosines(unit), axis=-1)
+        if not any_true(far := farthest < 0):
+            return far
+        # θ cot θ is concave in θ², so it lies above its chord to the farthest point.
+        angle, sine = _arcs(farthest)
+        near = value * (1 - farthest * angle / sine) <= (radius * angle) ** 2
+        if not any_true(unsure := far & ~near):
+            return unsure
+        return unsure & (self.evaluate(x).shared < 0)
 
     def _screen(self, units: Array, count: int) -> Array:
         """Return the variance about each trial point, for each of `count` problems."""
@@ -230,11 +234,11 @@ class KarcherVariance(TunedCriterion):
 
 
 def _arcs(cosines: Array) -> tuple[Array, Array]:
-    """Return the angles θ, and θ / sin θ, which is kept finite at both ends."""
+    """Return the angles and their sines, which are kept above 0 at both ends."""
     xp, limit = namespace(cosines), 1 - epsilon(cosines)
     cosines = xp.clip(cosines, -limit, limit)
-    angles = xp.acos(cosines)
-    squared_sines = 1 - cosines
+    angles, sines = xp.acos(cosines), 1 - cosines
     cosines += 1
-    squared_sines *= cosines
-    return angles, angles / xp.sqrt(squared_sines)
+    sines *= cosines
+    sines **= 0.5
+    return angles, sines

@@ -3,27 +3,39 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from manifoldkit._support.batching import common_batch
 from manifoldkit.arrays import (
     Array,
     Shape,
+    Tree,
     all_true,
+    any_true,
     as_floating,
     convert_like,
+    epsilon,
     filled,
     finite,
+    first_array,
     is_complex,
+    matvec,
     namespace,
     real_inner,
     scale,
     select,
+    tree_map,
 )
+from manifoldkit.manifolds.layout import expanded
+
+# Vectors of at most this length are quickest when stored entry by entry.
+SHORT = 8
 
 
 def squared_norms(vectors: Array) -> Array:
     """Return the squared length of each vector."""
     xp, n = namespace(vectors), vectors.shape[-1]
-    if n > 8 or is_complex(vectors):
+    if n > SHORT or is_complex(vectors):
         return real_inner(vectors, vectors, 1)
     # Three times as fast as a dot product for each short vector.
     return (vectors * vectors) @ xp.ones(n, dtype=vectors.dtype, device=vectors.device)
@@ -33,7 +45,7 @@ def in_range(points: Array) -> tuple[Array, Array]:
     """Return the vectors, scaled if their squared lengths need it, and those."""
     xp, squares = namespace(points), squared_norms(points)
     least = float(xp.finfo(squares.dtype).smallest_normal) ** 0.5
-    if all_true((squares > least) & (squares < 1 / least)):
+    if 0 in squares.shape or least < xp.min(squares) <= xp.max(squares) < 1 / least:
         return points, squares
     points = points / xp.max(xp.abs(points), axis=-1, keepdims=True)
     return points, squared_norms(points)
@@ -43,7 +55,41 @@ def combine(weights: Array, vectors: Array) -> Array:
     """Return Σ wᵢvᵢ for weights `(..., m)` and vectors `(..., m, n)`."""
     if weights.dtype != vectors.dtype:
         weights = namespace(weights).astype(weights, vectors.dtype)
+    if vectors.ndim == 2 and weights.ndim == 1:
+        return matvec(vectors.mT, weights)
     return (weights[..., None, :] @ vectors)[..., 0, :]
+
+
+def weighted_sum(weights: Array, tree: Tree) -> Tree:
+    """Return Σ wᵢaᵢ for each array of a tree, without the terms of weight 0, even NaN.
+
+    The arrays have the batch axes of the weights, `(..., m)`.
+    """
+    xp, unused = namespace(weights), weights == 0
+
+    def total(array: Array) -> Array:
+        shape = array.shape[weights.ndim :]
+        rows = xp.reshape(array, (*weights.shape, math.prod(shape)))
+        if any_true(unused):
+            rows = xp.where(unused[..., None], 0.0, rows)
+        sums = xp.reshape(combine(weights, rows), (*weights.shape[:-1], *shape))
+        return sums if sums.ndim else sums[()]
+
+    return tree_map(total, tree)
+
+
+def spread_scale(variance: Array, squared_size: Array) -> Array:
+    """Return a gradient's scale: the spread of the points, until rounding sets a limit."""
+    floor = min(1e10 * epsilon(variance), 1) ** 2
+    return 2 * (variance + floor * squared_size) ** 0.5
+
+
+def with_weights(points: Tree, weights: Any, batch: Shape) -> tuple[Tree, Array]:
+    """Return points of the batch shape `batch`, `(..., m)`, and their shares, broadcast."""
+    xp, model = namespace(points), first_array(points)
+    weights = shares(weights, convert_like(np.zeros(batch), model))
+    shape = np.broadcast_shapes(batch, weights.shape)
+    return expanded(points, len(batch), shape), xp.broadcast_to(weights, shape)
 
 
 def flat_points(points: Any, ndim: int) -> tuple[Array, Shape]:
@@ -56,7 +102,10 @@ def flat_points(points: Any, ndim: int) -> tuple[Array, Shape]:
         )
     shape = tuple(points.shape[-ndim:])
     flat = (*points.shape[:-ndim], math.prod(shape))
-    return namespace(points).reshape(points, flat), shape
+    points = namespace(points).reshape(points, flat)
+    if type(points) is np.ndarray and flat[-1] <= SHORT:
+        points = np.ascontiguousarray(points.mT).mT
+    return points, shape
 
 
 def shares(weights: Any, model: Array) -> Array:
@@ -64,6 +113,8 @@ def shares(weights: Any, model: Array) -> Array:
 
     `model` holds one real number for each point.
     """
+    if weights is None:
+        return filled(model, 1 / model.shape[-1])
     weights = as_floating(weights, "weights")
     if is_complex(weights):
         raise TypeError("weights must be real")
