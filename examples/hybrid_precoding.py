@@ -70,13 +70,13 @@ if __name__ == "__main__":
     rates = {
         f"fully digital, {TRANSMIT} chains": np.log2(1 + strengths**2).sum(-1),
         f"designed phases, {CHAINS} chains": result.value,
-        f"phases of the digital precoder, {CHAINS} chains": rate(start, channels)[0],
+        f"eigenmode phases, {CHAINS} chains": rate(start, channels)[0],
     }
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
     digital = next(iter(rates.values())).mean(-1)
     for (name, found), style in zip(rates.items(), ("^:", "o-", "s--"), strict=True):
-        print(f"{name:<41}", found.mean(-1).round(2))
+        print(f"{name:<27}", found.mean(-1).round(2))
         left.plot(snrs, 100 * found.mean(-1) / digital, style, label=name)
     angles = np.linspace(-np.pi / 2, np.pi / 2, 721)
     beams = abs(steering(TRANSMIT, angles).mT.conj() @ result.x[-1, 0]) ** 2 / TRANSMIT
