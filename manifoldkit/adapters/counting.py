@@ -12,7 +12,7 @@ from manifoldkit._support.batching import nested
 from manifoldkit.adapters.imported_problem import has_hessian, is_users
 from manifoldkit.adapters.runs import Curve
 from manifoldkit.arrays import Array, Tree, to_numpy
-from manifoldkit.criteria.criterion import Criterion, Evaluation, Restriction
+from manifoldkit.criteria.criterion import Evaluation, Restriction
 from manifoldkit.criteria.hooks import (
     Hooks,
     TunedCriterion,
@@ -45,8 +45,9 @@ class CallCount:
     def note_norm(self, measure: Callable[[], Any]) -> None:
         """Trace the gradient norm of a new iterate, off the clock."""
         now = self.seconds()
-        self._norm = measure()
-        self._record(now, math.nan)
+        if not math.isnan(norm := measure()):
+            self._norm = norm
+            self._record(now, math.nan)
         self._started += self.seconds() - now
 
     def curve(self, maximize: bool) -> Curve:
@@ -70,8 +71,10 @@ class CountedCriterion(TunedCriterion):
     """Passes everything on to a criterion of one problem, and counts each point."""
 
     _count: CallCount
-    _criterion: Criterion = nested()
+    _criterion: Any = nested()
     _manifold: Any = None
+    # False for a minibatch, whose values are estimates and have no place in a curve.
+    _exact: bool = True
 
     def __attrs_post_init__(self) -> None:
         for name in set(dir(TunedCriterion)) - set(vars(CountedCriterion)):
@@ -97,7 +100,7 @@ class CountedCriterion(TunedCriterion):
     def evaluate(self, x: Array) -> Evaluation:
         evaluation, points = self._criterion.evaluate(x), self._points(x)
         self._count.gradients += points
-        self._count.note(evaluation[0], points)
+        self._count.note(evaluation[0] if self._exact else math.nan, points)
         return evaluation
 
     def value(self, x: Array) -> Array:
@@ -117,6 +120,23 @@ class CountedCriterion(TunedCriterion):
             return restriction(angle)
 
         return counted
+
+    def minibatch(self, rows: np.ndarray) -> Self:
+        return attrs.evolve(
+            self, criterion=self._criterion.minibatch(rows), exact=False
+        )
+
+    def images(self, x: Array, shared: Any, vectors: list[Array]) -> Array:
+        # Unless the Jacobian came whole, a product with it costs what a gradient does.
+        self._count.gradients += len(vectors) * (shared.matrix is None)
+        return self._criterion.images(x, shared, vectors)
+
+    def pull_back(self, x: Array, shared: Any, w: Array) -> Array:
+        self._count.gradients += shared.matrix is None
+        return self._criterion.pull_back(x, shared, w)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_criterion"), name)
 
     def _points(self, x: Array) -> int:
         return math.prod(batch_shape(self._manifold, x))

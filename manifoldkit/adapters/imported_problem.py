@@ -10,8 +10,7 @@ from pymanopt.autodiff import Function
 from manifoldkit.adapters.bridge import Bridge
 from manifoldkit.adapters.conventions import as_tree
 from manifoldkit.adapters.imported import has_ambient_tangents
-from manifoldkit.arrays import Tree
-from manifoldkit.criteria.autodiff import arrays_of
+from manifoldkit.arrays import Tree, leaves
 from manifoldkit.criteria.criterion import Criterion
 from manifoldkit.criteria.functions import from_functions
 
@@ -51,7 +50,7 @@ def _library(problem: pymanopt.Problem) -> str | None:
 
 
 def _spread(cost: Any, x: Tree) -> Any:
-    return cost(*arrays_of(x))
+    return cost(*leaves(x))
 
 
 class _Functions:

@@ -13,14 +13,15 @@ import attrs
 import numpy as np
 
 from manifoldkit._support.imports import require
-from manifoldkit.arrays import Array, Tree, first_array, namespace, to_numpy, tree_map
-
-
-def arrays_of(tree: Tree) -> list[Array]:
-    """Return the arrays of a tree, in order."""
-    if isinstance(tree, tuple):
-        return [array for part in tree for array in arrays_of(part)]
-    return [tree]
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    first_array,
+    leaves,
+    namespace,
+    to_numpy,
+    tree_map,
+)
 
 
 def _assemble(parts: Sequence[Any], model: Tree) -> Tree:
@@ -85,11 +86,11 @@ class _Taped(Differentiated):
         # Where products followed the last gradient, they will likely follow this one.
         twice, tape.used, tape.operator = tape.used, False, None
         value, gradient, tape.operator = self._record(x, data, twice)
-        tape.arrays = arrays_of((x, data)) if twice else []
+        tape.arrays = leaves((x, data)) if twice else []
         return value, _assemble(gradient, x)
 
     def hessian(self, x: Tree, v: Tree, *data: Array) -> Tree:
-        tape, arrays = self.tape or _Tape(), arrays_of((x, data))
+        tape, arrays = self.tape or _Tape(), leaves((x, data))
         if not (tape.operator and all(map(_same, tape.arrays, arrays))):
             tape.arrays, tape.operator = arrays, self._record(x, data, True)[2]
         tape.used = True
@@ -114,7 +115,7 @@ class _Autograd(_Taped):
         from autograd.tracer import getval
 
         # Tracing a bare array is much faster than tracing a list of one.
-        several, values, parts = isinstance(x, tuple), [], arrays_of(x)
+        several, values, parts = isinstance(x, tuple), [], leaves(x)
 
         def packed(arrays: list) -> Any:
             return traced_list(arrays) if several else arrays[0]
@@ -137,7 +138,7 @@ class _Autograd(_Taped):
             )
 
         def apply(v: Tree) -> list[Array]:
-            return list(map(np.conj, unpacked(back(packed(arrays_of(v))))))
+            return list(map(np.conj, unpacked(back(packed(leaves(v))))))
 
         if twice:
             back, found = make_vjp(traced, packed(parts))
@@ -173,7 +174,7 @@ class _Torch(_Taped):
                 first, *others = ((g * w.conj()).sum() for g, w in pairs)
                 slope = sum(others, first).real
             if not slope.requires_grad:
-                return arrays_of(0 * v)
+                return leaves(0 * v)
             product = torch.autograd.grad(
                 slope, parts, retain_graph=True, materialize_grads=True
             )
@@ -199,7 +200,7 @@ def _tensors(tree: Tree) -> list[Any]:
         array = np.asarray(array)
         return torch.from_numpy(array if array.flags.carray else array.copy())
 
-    return [tensor(part) for part in arrays_of(tree)]
+    return [tensor(part) for part in leaves(tree)]
 
 
 def _like(tensor: Any, x: Tree) -> Array:
@@ -227,7 +228,7 @@ class _Jax(Differentiated):
         return value, _assemble(gradient, x)
 
     def hessian(self, x: Tree, v: Tree, *data: Array) -> Tree:
-        return _assemble(self._run("hessian", x, data, arrays_of(v)), x)
+        return _assemble(self._run("hessian", x, data, leaves(v)), x)
 
     def as_data(self, array: Array) -> Array:
         if namespace(array) is np:
@@ -245,7 +246,7 @@ class _Jax(Differentiated):
 
         from manifoldkit.criteria.jax_programs import layout
 
-        arguments: Any = arrays_of(x), *others
+        arguments: Any = leaves(x), *others
         count = len(first_array(x))
         if self.vectorized:
             # Each batch size is compiled anew, so sizes are rounded up to powers of 4.

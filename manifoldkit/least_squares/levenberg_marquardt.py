@@ -20,7 +20,7 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.criteria.array_function import row_packing
 from manifoldkit.least_squares.gauss_newton import LinearModel, linear_model
-from manifoldkit.least_squares.residuals import SumOfSquares
+from manifoldkit.least_squares.residuals import Linearization
 from manifoldkit.least_squares.truncated import is_linearizable, truncated_step
 from manifoldkit.problem import Point, Problem, follow, on_rows
 from manifoldkit.steppers.stepper import Stepper
@@ -80,7 +80,7 @@ class LevenbergMarquardtStepper(Stepper):
         return math.inf if memory is None else memory.remaining
 
     def _first_course(self, problem: Problem, point: Point) -> _Course:
-        if not isinstance(problem.criterion, SumOfSquares):
+        if not isinstance(point.shared, Linearization):
             raise TypeError(
                 "LevenbergMarquardtStepper needs a criterion made by "
                 "Criterion.from_residuals, and takes no constraints"

@@ -325,3 +325,37 @@ def test_a_problem_that_cannot_be_posed_is_named_before_anything_runs(bad, words
     with pytest.raises((TypeError, ValueError), match=words):
         compare_suite({"good": watched.ours(), "bad": bad})
     assert not watched.calls
+
+
+@pytest.mark.parametrize("form", ["matrix", "products", "samples"])
+def test_residuals_and_samples_are_solved_as_outside_a_comparison(form):
+    a, b = np.random.default_rng(0).normal(size=(2, 40, 3))
+    b, calls = b[:, 0], []
+
+    def push(x, v):
+        calls.append(v)
+        return a @ v
+
+    def mean(x, a, b):
+        calls.append(x)
+        return np.mean((a @ x - b) ** 2), 2 * (a @ x - b) @ a / len(b)
+
+    if form == "samples":
+        criterion = mk.Criterion.from_samples(mean, (a, b), batch_size=8)
+    else:
+        jacobian = (lambda x: a) if form == "matrix" else (push, lambda x, w: w @ a)
+        criterion = mk.Criterion.from_residuals(lambda x: a @ x - b, jacobian)
+    solver, parts = (
+        mk.Solver(stopping=mk.MaxIterations(30)),
+        (criterion, mk.Euclidean(3)),
+    )
+    alone = solver.minimize(*parts, np.ones(3))
+    products = len(calls) * (form == "products")
+    theirs = optimizers.ConjugateGradient(verbosity=0)
+    ours, theirs = compare(*parts, [solver, theirs], np.ones(3)).runs
+    assert_allclose(ours.x, alone.x, rtol=1e-12)
+    assert (ours.iterations, ours.values) == (alone.iterations, alone.evaluations)
+    assert ours.gradients == alone.evaluations + products
+    least = np.linalg.lstsq(a, b)[1][0] / (40 if form == "samples" else 1)
+    assert_allclose(theirs.value, least)
+    assert ours.curve.value[-1] >= least * (1 - 1e-12)
