@@ -149,7 +149,7 @@ def flattened(part: Part, batch: Shape) -> Part:
 
 def batch_of(part: Any) -> Shape:
     """Return the batch axes that a part's data broadcast to."""
-    if not _declared(type(part)):
+    if not (isinstance(part, tuple) or _declared(type(part))):
         return ()
     shapes = [tuple(a.shape[: a.ndim - ndim]) for a, ndim in data_of(part)]
     return common_batch(shapes, f"the data of {type(part).__name__}")

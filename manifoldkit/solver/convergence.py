@@ -32,10 +32,10 @@ from manifoldkit.solver.scales import stated_scale
 from manifoldkit.solver.stopping import StoppingRule, relative_tolerance
 from manifoldkit.steppers.stepper import Stepper
 
-# Quasi-Newton steps end a well-conditioned problem within these, plus two a dimension.
-USUAL_STEPS = 40
+# Attempts take over after about as many steps as they will cost themselves.
+USUAL_STEPS, STEPS_A_DIMENSION = 40, 10
 # A stepper with a model of its own gets so many times those, as its steps are as good.
-MODELLED_PATIENCE = 5
+MODELLED_PATIENCE = 3
 # Up to this dimension, a few whole Hessians cost less than the hundreds of steps that
 # an ill-conditioned problem would need.
 SMALL_DIMENSION = 100
@@ -97,7 +97,9 @@ class Judge(NamedTuple):
     ) -> Self:
         """Return the judge of a run that begins at `point`."""
         value, dimension = point.value, dimension_of(problem.manifold)
-        due = USUAL_STEPS + 2 * dimension if stepper.finish else math.inf
+        due = (
+            USUAL_STEPS + STEPS_A_DIMENSION * dimension if stepper.finish else math.inf
+        )
         measured = stated_scale(problem, point) is None
         modelled = stepper._remaining(None) is not None
         return cls(
