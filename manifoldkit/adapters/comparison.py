@@ -82,8 +82,7 @@ def compare_suite(
         starts: The number of random starts of each problem without an `x0`.
         rng: As in `compare`.
         tolerance: As in `compare`.
-        accuracy: A run succeeds if it leaves at most this share of the gap between its
-            start's value and the best value of any run on that problem.
+        accuracy: How near to a problem's best value a run must end; see `Suite`.
         clock: As in `compare`.
 
     Raises:

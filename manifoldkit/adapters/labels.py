@@ -8,6 +8,7 @@ import attrs
 from pymanopt.optimizers.optimizer import Optimizer
 
 from manifoldkit._support import validators
+from manifoldkit.linesearch import Wolfe
 from manifoldkit.solver.solving import Solver
 
 Entrant: TypeAlias = Solver | Optimizer
@@ -45,11 +46,13 @@ def _labels(solvers: list[Any]) -> list[str]:
         else:
             part = getattr(solver.stepper, "direction", solver.stepper)
             methods[f"manifoldkit {type(part).__name__}"][i] = solver
-    labels = {
-        i: ", ".join([method, *words])
-        for method, group in methods.items()
-        for i, words in _differences(group).items()
-    }
+    labels = {}
+    for method, group in methods.items():
+        for i, words in _differences(group).items():
+            # An unusual step rule is named even if no other solver shares the direction.
+            rule = getattr(getattr(group[i], "stepper", None), "stepsize", Wolfe())
+            unusual = [type(rule).__name__] * (type(rule) is not Wolfe)
+            labels[i] = ", ".join([method, *words, *{*unusual} - {*words}])
     return [labels[i] for i in range(len(solvers))]
 
 

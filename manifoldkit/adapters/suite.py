@@ -22,13 +22,13 @@ _ROUNDING = 100
 class Suite:
     """The runs of `compare_suite`, which print as their summary.
 
-    A run *succeeds* if it leaves at most the share `accuracy` of the gap between its
-    start's value and the best value of any run on that problem, as Moré and Wild
-    proposed. If no run that gets so far has converged, none succeeds.
+    A run *succeeds* if it ends within `accuracy` times a scale of the best value of any
+    run on that problem. The scale is that value's size, or 1 if that is more, but at most
+    the gap from the run's start. If no run that gets so far has converged, none succeeds.
 
     Attributes:
         comparisons: Each problem's `Comparison`, by its name.
-        accuracy: That share.
+        accuracy: That factor.
     """
 
     comparisons: dict[str, Comparison]
@@ -138,8 +138,10 @@ class Suite:
             return False
         seen = run.curve.value[np.isfinite(run.curve.value)]
         gap = abs(seen[0] - best) if len(seen) else 0
+        # The gap alone would pass any value after a start that is far enough.
+        scale = min(gap, max(abs(best), 1))
         rounding = _ROUNDING * epsilon(run.x) * abs(best)
-        return bool(abs(run.value - best) <= self.accuracy * gap + rounding)
+        return bool(abs(run.value - best) <= self.accuracy * scale + rounding)
 
 
 def _best(runs: list[Run], maximize: bool) -> float:

@@ -72,11 +72,14 @@ def _hessian(both: Any, constants: Any, parts: list, data: tuple, v: list) -> li
     return jax.jvp(lambda y: both(constants, y, data)[1], (parts,), (v,))[1]
 
 
-def _inner_constants(jaxpr: Any) -> Iterator[bytes]:
-    """Yield the arrays that nested `jit` calls hold, which a trace's text leaves out."""
+def _inner_constants(jaxpr: Any) -> Iterator[Hashable]:
+    """Identify the arrays that nested `jit` calls hold, which a trace's text leaves out."""
     for inner in jax.tree.leaves([equation.params for equation in jaxpr.eqns]):
         if isinstance(inner, ClosedJaxpr):
-            yield from (np.asarray(constant).tobytes() for constant in inner.consts)
+            for array in inner.consts:
+                # JAX's own arrays never change, and the stored program keeps them alive.
+                fixed = isinstance(array, jax.Array)
+                yield id(array) if fixed else np.asarray(array).tobytes()
             inner = inner.jaxpr
         if isinstance(inner, Jaxpr):
             yield from _inner_constants(inner)

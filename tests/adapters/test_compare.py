@@ -218,6 +218,10 @@ def test_a_solver_of_ours_that_fails_or_does_not_apply_leaves_the_other_rows():
             ],
             ["SteepestDescent, Wolfe", "SteepestDescent, Backtracking"],
         ),
+        (
+            [mk.Solver(), stepping(stepsize=mk.Backtracking())],
+            ["default", "LBFGS, Backtracking"],
+        ),
         ([mk.Solver(), mk.Solver()], ["default", "default (2)"]),
     ],
 )
@@ -275,6 +279,17 @@ def test_no_run_succeeds_on_a_problem_that_none_has_solved():
     hasty = mk.Solver(stopping=mk.MaxIterations(1))
     (row,) = compare_suite([Watched().ours()], hasty).rows()
     assert (row["problem"], row["success"]) == ("problem 1", False)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-12])
+def test_a_far_start_or_small_units_do_not_pass_a_run_that_ends_high(unit):
+    criterion = mk.from_functions(
+        lambda x: unit * (x @ x) ** 2, lambda x: unit * 4 * (x @ x) * x
+    )
+    start, end = (1e4, 1e3) if unit == 1 else (1, 0.1)
+    early = mk.Solver(stopping=mk.StopWhen(lambda p: p.value < unit * end))
+    suite = compare_suite([(criterion, mk.Euclidean(1), [start])], [mk.Solver(), early])
+    assert [row["success"] for row in suite.rows()] == [True, False]
 
 
 def test_the_profiles_count_the_runs_within_each_multiple_of_the_least_cost(suite):

@@ -142,6 +142,16 @@ def test_jax_sees_changes_between_solves_and_keeps_its_settings(change):
         assert jax.numpy.ones(1).dtype == np.float32
 
 
+def test_a_compiled_function_may_hold_a_random_key():
+    jax = pytest.importorskip("jax")
+    key = jax.random.key(0)
+    value = jax.jit(
+        lambda x: ((x - jax.random.normal(key, (2,), "float32")) ** 2).sum()
+    )
+    result = mk.minimize(mk.from_functions(value, autodiff="jax"), mk.Euclidean(2))
+    assert_allclose(result.x, jax.random.normal(key, (2,), "float32"), rtol=1e-6)
+
+
 WEIGHTS = np.array([1.0, 2, 3])
 
 
