@@ -68,7 +68,7 @@ class Projection(Solved):
 
 
 # Precision on new samples stops changing well before this tolerance is met.
-@solver_options(stepper=RetractionStepper(LBFGS(10)), stopping=GradientTolerance(1e-5))
+@solver_options(stepper=RetractionStepper(LBFGS(20)), stopping=GradientTolerance(1e-5))
 @np.errstate(all="ignore")
 def learn_projection(
     samples: Array,

@@ -1,7 +1,6 @@
 """The ends of the spectrum of one pencil that is too large to decompose."""
 
-from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -9,10 +8,7 @@ import numpy as np
 
 from manifoldkit._support.linalg import lengths
 from manifoldkit._support.operators import (
-    Band,
-    least_definite,
     model_of,
-    narrow_order,
     probes,
 )
 from manifoldkit.arrays import adjoint, epsilon, is_array
@@ -23,9 +19,8 @@ from manifoldkit.criteria.quadratic.arpack import (
     images_under,
     largest_pairs,
 )
+from manifoldkit.criteria.quadratic.shifts import ShiftedPencil, sparse_solver
 
-# Up to this width, LAPACK's banded Cholesky is quicker than a sparse one.
-NARROW = 40
 # The products that a search gets when another way is left, and when none is.
 TRIAL_PRODUCTS, MOST_PRODUCTS = 400, 50_000
 # A factor has about the square of the band's width in entries: some gigabytes here.
@@ -61,12 +56,13 @@ class LargePencil:
         self.centre = _median((az / bz).real)
         rest = abs(az - self.centre * bz) / self.weight
         self.spread = float(_median(rest) or rest.max() or abs(self.centre) or 1)
+        self._shifted = ShiftedPencil(self.matrix, self.metric, self.spread)
         if hasattr(self.metric, "nnz"):
             from scipy.sparse import diags_array
 
             margin = dense.definite_margin(model_of(self.metric))
             reduced = self.metric - diags_array(margin * self.metric.diagonal().real)
-            if _sparse_solver(reduced) is None:
+            if sparse_solver(reduced) is None:
                 raise ValueError(dense.NOT_DEFINITE)
 
     def outermost(self, p: int, top: bool) -> Pairs | None:
@@ -82,10 +78,10 @@ class LargePencil:
             return pairs or dense.eigenpairs(self.matrix, None, p, top)
         if self.metric is not None and not hasattr(self.metric, "nnz"):
             return None
-        if not self.sparse or self._order[1] > WIDEST:
+        if not self.sparse or self._shifted.width > WIDEST:
             return self._by_products(p, sign, MOST_PRODUCTS)
         # Products alone are tried for as long as a factorisation would take.
-        budget = 20 * self._order[1] ** 3 / (self.matrix.nnz + 50 * self.n)
+        budget = 20 * self._shifted.width**3 / (self.matrix.nnz + 50 * self.n)
         # The end of a definite matrix that is nearer to 0 is nearly always crowded.
         crowded = sign * self.centre < 0 and np.all(
             sign * self.matrix.diagonal().real <= 0
@@ -106,22 +102,22 @@ class LargePencil:
         if top not in self._resolvents:
             sign, self._resolvents[top] = 1 if top else -1, None
             # Graphs in the plane pass this test, and those in space do not.
-            cheap = self.sparse and self._order[1] ** 2 <= 20 * self.n
+            cheap = self.sparse and self._shifted.width**2 <= 20 * self.n
             if cheap and (pairs := self.outermost(p + 1, top)):
                 # At the very end, the outermost eigenvector would drown out the others.
                 end, inner = sign * pairs.values[[0, -1]]
                 tied = end - inner < 1e-13 * (abs(end) + self.spread)
                 edge = end + (1e-4 * self.spread if tied else (end - inner) / (4 * p))
-                if solve := self._solver(edge, sign):
+                if solve := self._shifted.solver(edge, sign):
                     self._resolvents[top] = LinearOperator(
                         self.matrix.shape, solve, matmat=solve, dtype=self.dtype
                     )
         return self._resolvents[top]
 
     def decomposition_once_it_pays(self) -> Pairs | None:
-        """Count a step; decompose a dense matrix once the steps have cost as much."""
+        """Count a few steps; decompose a dense matrix once they have cost as much."""
         self._steps += 1
-        due = self.quick or (is_array(self.matrix) and self._steps > self.n // 4)
+        due = self.quick or (is_array(self.matrix) and self._steps > self.n // 16)
         return self.decomposition if due else None
 
     @cached_property
@@ -157,7 +153,7 @@ class LargePencil:
 
     def _by_inverse(self, p: int, sign: int) -> Pairs | None:
         double = np.result_type(self.dtype, float)
-        for shift, solve in self._shifts(sign):
+        for shift, solve in self._shifted.shifts(sign):
             if abs(shift - self.centre) > 1e6 * self.spread:
                 # All but the outermost eigenvalues would cancel against this shift.
                 return None
@@ -169,88 +165,13 @@ class LargePencil:
                 return Pairs(shift - sign * self.spread / pairs.values, pairs.vectors)
         return None
 
-    def _shifts(self, sign: int) -> Iterator[tuple[float, LinearMap]]:
-        """Yield σ beyond an end, with ±(σB − A)⁻¹: a guess, then one at the very end."""
-        quotients = sign * self.matrix.diagonal().real.astype(float)
-        if self.metric is not None:
-            quotients /= self.metric.diagonal().real
-        inside = float(quotients.max())
-        # This is enough to factorise a singular matrix, such as a graph's Laplacian.
-        margin = 1e-12 * float(abs(quotients[quotients != 0]).min(initial=self.spread))
-        guesses = [0.0] if inside <= 0 else []
-        if self.metric is None:
-            radii = abs(self.matrix) @ np.ones(self.n) - abs(quotients)
-            guesses.append(float(np.max(quotients + radii)))
-        for edge in sorted(guesses):
-            edge += margin + 1e-12 * abs(edge)
-            if solve := self._solver(edge, sign):
-                yield sign * edge, solve
-                break
-        beyond = least_definite(
-            lambda s: self._solver(inside + s, sign), self.spread, 30
-        )
-        edge = inside + beyond + margin
-        if solve := self._solver(edge, sign):
-            yield sign * edge, solve
-
-    def _solver(self, edge: float, sign: int) -> LinearMap | None:
-        """Return the inverse of edge·B − sign·A, or None unless it is positive definite."""
-        a, b = self._band.matrices if self._band else self._pair
-        shifted = np.float64(edge) * b - sign * a
-        if not self._band:
-            return _sparse_solver(shifted)
-        factor = Band.cholesky(shifted)
-        return None if factor is None else partial(self._band.solve, factor)
-
     @cached_property
     def _unweigh(self) -> Any:
-        return _sparse_solver(self.metric)
-
-    @cached_property
-    def _pair(self) -> tuple[Any, Any]:
-        from scipy.sparse import eye_array
-
-        plain = self.metric is None
-        return self.matrix, eye_array(self.n, format="csr") if plain else self.metric
-
-    @cached_property
-    def _order(self) -> tuple[np.ndarray, int]:
-        return narrow_order(*self._pair)
-
-    @cached_property
-    def _band(self) -> Band | None:
-        narrow = self._order[1] <= NARROW
-        return Band.in_order(self._pair, *self._order) if narrow else None
+        return sparse_solver(self.metric)
 
 
 def _median(values: np.ndarray) -> float:
     return float(np.sort(values)[len(values) // 2])
-
-
-def _sparse_solver(matrix: Any) -> LinearMap | None:
-    """Return the inverse of a sparse Hermitian matrix, or None unless it is definite."""
-    from scipy.sparse.linalg import splu
-
-    diagonal = matrix.diagonal().real
-    if matrix.nnz == len(diagonal) and np.all(diagonal > 0):
-        return lambda v: (v.T / diagonal).T.astype(v.dtype, copy=False)
-    # Pivots on the diagonal make this Cholesky's factorisation, with half of LU's fill.
-    options = {"SymmetricMode": True, "Equil": False, "Relax": 1, "PanelSize": 1}
-    matrix = matrix.tocsc().astype(np.result_type(matrix.dtype, float), copy=False)
-    try:
-        factors = splu(matrix, "MMD_AT_PLUS_A", 0, options=options)
-    except RuntimeError:
-        return None
-    pivots = factors.U.diagonal().real
-    if not (np.array_equal(factors.perm_r, factors.perm_c) and np.all(pivots > 0)):
-        return None
-
-    def solve(v: np.ndarray) -> np.ndarray:
-        if v.dtype.kind == "c" != matrix.dtype.kind:
-            return solve(v.real) + 1j * solve(v.imag)
-        return factors.solve(v).astype(v.dtype, copy=False)
-
-    return solve
 
 
 def _symmetric_product(matrix: Any) -> LinearMap:

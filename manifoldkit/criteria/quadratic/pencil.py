@@ -151,7 +151,7 @@ class Pencil(Columns, TunedCriterion):
     def aimed(self, maximize: bool) -> Self:
         if self.eigenvalues is None:
             return replace(self, top=maximize)
-        values, vectors = self._outermost(self.count + 1, maximize)
+        values, vectors = self.outermost(self.count + 1, maximize)
         scales = self._scales_at(values, vectors[..., : self.count])
         stacked = namespace(values).stack(scales, axis=-1)
         return replace(self, top=maximize, final_scales=stacked)
@@ -170,7 +170,7 @@ class Pencil(Columns, TunedCriterion):
         if self.rows is None:
             return self.bind(manifold)[0].start(manifold, maximize)
         if self.large is None:
-            return self.arrange(manifold, *self._outermost(self.count, maximize))
+            return self.arrange(manifold, *self.outermost(self.count, maximize))
         pairs = self.large.outermost(self.count, maximize)
         if pairs is None:
             x = convert_like(probes(self.large.n, self.count), self.rows)
@@ -179,7 +179,8 @@ class Pencil(Columns, TunedCriterion):
         vectors = convert_like(vectors, vectors, manifold.is_complex)
         return self.arrange(manifold, values, vectors)
 
-    def _outermost(self, p: int, top: bool) -> Pairs:
+    def outermost(self, p: int, top: bool) -> Pairs:
+        """Return up to p of the known eigenpairs, from one end inwards."""
         pairs = Pairs(self.eigenvalues, self.eigenvectors)
         p = min(p, pairs.values.shape[-1])
         if top:
@@ -207,9 +208,10 @@ class Pencil(Columns, TunedCriterion):
         if self.large and (due := self.large.decomposition_once_it_pays()):
             values, basis = due
         elif large := self.large:
-            if self.top is not None and (
-                resolvent := large.resolvent(self.count, self.top)
-            ):
+            resolvent = (
+                None if self.top is None else large.resolvent(self.count, self.top)
+            )
+            if resolvent is not None:
                 return Newton(vectors, images, gains, resolvent=resolvent)
             bend = np.hypot(large.spread, theta[..., None, :] - large.centre)
             return Newton(vectors, images, gains / (bend * large.weight))
@@ -246,26 +248,25 @@ class Pencil(Columns, TunedCriterion):
                     large.last_scales = value, gap, floor
             return gap + floor
         gap, floor = self.final_scales[..., 0], self.final_scales[..., 1]
-        if any_true(blurred := floor * epsilon(gap) ** 0.25 > gap):
-            # Large rows' rounding hides the others' slope, so the values must be right too.
-            xp, (values, vectors, *_) = namespace(x), self.ritz(x, *self.products(x))[0]
-            sizes = abs(diagonal(self.matrix))[..., None, :] @ abs(vectors) ** 2
-            rounding = (
-                16 * epsilon(gap) * xp.max(sizes[..., 0, :] + abs(values), axis=-1)
-            )
-            errors = abs(values - self._targets(self.eigenvalues))
-            far = blurred & (
-                xp.max(errors, axis=-1) > rounding + epsilon(gap) ** 1.5 * floor
-            )
-            error = xp.max(errors / abs(self.flatness(values)), axis=-1)
-            floor = select(far, smaller(error, floor), floor)
-        return gap + floor
+        eps = epsilon(gap)
+        if not any_true(blurred := floor * eps**0.25 > gap):
+            return gap + floor
+        # Large rows' rounding hides the others' slope, so the values must be right too.
+        xp, (values, vectors, *_) = namespace(x), self.ritz(x, *self.products(x))[0]
+        sizes = abs(diagonal(self.matrix))[..., None, :] @ abs(vectors) ** 2
+        rounding = 16 * eps * xp.max(sizes[..., 0, :] + abs(values), axis=-1)
+        errors = abs(values - self._targets(self.eigenvalues)) - rounding[..., None]
+        error = xp.max(errors / abs(self.flatness(values)), axis=-1)
+        far = blurred & (error > eps**1.5 * floor)
+        return gap + select(far, smaller(error, floor), floor)
 
     def _targets(self, values: Array) -> Array:
         return values[..., -self.count :] if self.top else values[..., : self.count]
 
     def _scales_at(self, values: Array, vectors: Array) -> tuple[Array, Array]:
-        """Return the gradient scale that resolves the least of `values`, and rounding's.
+        """Return the gradient scale that resolves the least of `values`, in two parts.
+
+        The second, which is mostly rounding, holds only near the optimum.
 
         A residual moves its eigenvector by its share of the gap, which is taken to be
         the eigenvalue's size and the step to the next, but at most the spectrum's span.
@@ -277,12 +278,16 @@ class Pencil(Columns, TunedCriterion):
             span = np.hypot(self.large.spread, own - self.large.centre)
         else:
             span = self.eigenvalues[..., -1:] - self.eigenvalues[..., :1]
-        flatness = abs(self.flatness(own))
-        gaps = xp.minimum(abs(own) + abs(following - own), span) / flatness
-        blur = xp.max(self.blur(own, vectors) / flatness, axis=-1)
-        tiny = float(xp.finfo(own.dtype).smallest_normal) / eps
+        reach = abs(own) + abs(following - own)
+        gaps, flatness = xp.minimum(reach, span), abs(self.flatness(own))
         # The default tolerance times this factor is 8 times the machine epsilon.
-        return xp.min(gaps, axis=-1), min(0.08, 8e7 * eps) * blur + tiny
+        rounding = min(0.08, 8e7 * eps) * xp.max(
+            self.blur(own, vectors) / flatness, axis=-1
+        )
+        rounding = rounding + float(xp.finfo(own.dtype).smallest_normal) / eps
+        # A logarithm curves far more at the optimum than it slopes anywhere else.
+        gap = xp.min(gaps / self.flatness(reach), axis=-1)
+        return gap, rounding + xp.min(gaps / flatness, axis=-1) - gap
 
     def blur(self, values: Array, vectors: Array) -> Array:
         """Return the rounding of each pair's gradient, over the machine epsilon."""

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import attrs
 
-from manifoldkit._support.batching import batched
+from manifoldkit._support.batching import batched, replace
 from manifoldkit._support.linalg import (
     diagonal,
     hermitian_part,
@@ -21,7 +21,6 @@ from manifoldkit.arrays import (
     matmul,
     namespace,
     real_inner,
-    select,
 )
 from manifoldkit.criteria.columns import on_circle, plus_adjoint
 from manifoldkit.criteria.criterion import Evaluation, Restriction
@@ -164,12 +163,22 @@ class RelativeUncertainty(SubspaceCriterion, LogDeterminants):
     def restrict(self, x: Array, u: Array, shared: Tree = None) -> Restriction:
         return super().restrict(self.columns(x), self.columns(u), shared)
 
+    def aimed(self, maximize: bool) -> Self:
+        aimed = super().aimed(maximize)
+        if self.eigenvalues is None:
+            return aimed
+        positive = self._positive(*self.outermost(self.count, maximize))
+        return replace(aimed, sound=self.sound & positive)
+
     def arrange(self, manifold: Manifold, values: Array, columns: Array) -> Array:
-        xp, rounding = namespace(values), epsilon(values) * self.blur(values, columns)
-        positive = require(
-            xp.all(values > 8 * rounding, axis=-1),
+        if self.large:
+            self._positive(values, columns)
+        return super().arrange(manifold, values, columns)
+
+    def _positive(self, values: Array, vectors: Array) -> Array:
+        rounding = epsilon(values) * self.blur(values, vectors)
+        return require(
+            namespace(values).all(values > 8 * rounding, axis=-1),
             "matrix is singular or indefinite: the eigenvalues that are sought must be "
             "positive for RelativeUncertainty, but not for RayleighQuotient",
         )
-        x = super().arrange(manifold, values, columns)
-        return select(positive, x, xp.nan * x)

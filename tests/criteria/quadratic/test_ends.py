@@ -164,6 +164,14 @@ def test_a_sparse_pencil_in_single_precision():
     assert_allclose(pairs.values, values[:2], rtol=1e-5)
 
 
+@pytest.mark.parametrize("least", [1e-3, 1e-9, 1e-12])
+def test_relative_uncertainty_finds_a_lone_small_eigenvalue(least):
+    criterion = mk.RelativeUncertainty(np.diag([least, 1, 2, 3]))
+    result = mk.minimize(criterion, mk.RealHypersphere(4), [1, 2, 3, 4])
+    assert result.converged
+    assert_allclose(result.value, np.log(least))
+
+
 def test_single_precision_reaches_the_least_variances_from_a_random_start():
     covariance, manifold = np.cov(load_breast_cancer().data.T), mk.Grassmann(30, 3)
     criterion = mk.ExplainedVariance(covariance.astype(np.float32))

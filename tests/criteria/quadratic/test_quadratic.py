@@ -294,8 +294,12 @@ def test_bad_matrices_are_named(n, wrap):
 def test_a_singular_matrix_has_no_least_relative_uncertainty():
     criterion = mk.RelativeUncertainty(with_spectrum([0.0, 1, 2, 3]))
     assert_allclose(mk.maximize(criterion, mk.Grassmann(4, 2)).value, np.log(6))
-    with pytest.raises(ValueError, match="singular"):
-        mk.minimize(criterion, mk.Grassmann(4, 2))
+    for x0 in (None, np.eye(4, 2)):
+        with pytest.raises(ValueError, match="singular"):
+            mk.minimize(criterion, mk.Grassmann(4, 2), x0)
+    both = mk.RelativeUncertainty(with_spectrum([[0.0, 1, 2, 3], [1, 2, 3, 4]]))
+    statuses = mk.minimize(both, mk.Grassmann(4, 2)).status
+    assert list(statuses) == [mk.Status.BAD_DATA, mk.Status.CONVERGED]
 
 
 def test_dependent_columns_are_refused():
