@@ -360,11 +360,13 @@ def put(tree: Tree, mask: Array, part: Tree, owned: bool = False) -> Tree:
     It is a copy, except for the vectors and matrices of a tree that is `owned`.
     """
     xp = namespace(mask)
+    # NumPy would search the mask again for each array.
+    places = mask.nonzero()[0] if xp is np else mask
 
     def replace(x: Array, new: Array) -> Array:
         if x.ndim:
             x = x if owned and x.ndim > 1 else xp.asarray(x, copy=True)
-            x = assign(x, mask, new)
+            x = assign(x, places, new)
         return x
 
     return tree_map(replace, tree, part)

@@ -196,10 +196,10 @@ def follow(
         if not outside_domain(error):
             raise
     if not t.ndim:
-        return _nowhere(start, v)
+        return _nowhere(problem, start.x, v)
     return isolate(
         lambda rows, *given: _follow(problems_at(problem, rows), *given, geodesic),
-        lambda rows, start, v, t: _nowhere(start, v),
+        lambda rows, start, v, t: _nowhere(problems_at(problem, rows), start.x, v),
         namespace(t).arange(t.shape[0], device=t.device),
         start,
         v,
@@ -216,7 +216,8 @@ def _follow(
     return problem.evaluate(y), velocity
 
 
-def _nowhere(start: Point, v: Array) -> tuple[Point, Array]:
+def _nowhere(problem: Problem, x: Array, v: Array) -> tuple[Point, Array]:
+    start = problem.evaluate(x)  # Only this shows the form of the shared work.
     blank = filled(start.value, math.nan)
     gradient = scale(blank, start.gradient)
     return start._replace(value=blank, gradient=gradient, gradient_norm=blank), v

@@ -187,6 +187,44 @@ def lengths(columns: Array) -> Array:
     return peak[..., 0, :] * xp.vecdot(shrunk, shrunk, axis=-2) ** 0.5
 
 
-def inverse_and_log_determinant(matrices: Array) -> tuple[Array, Array]:
-    """Return M⁻¹ and ln det M; the latter is NaN unless M is positive definite."""
+def inverse_and_log_determinant(
+    matrices: Array, many: bool = False
+) -> tuple[Array, Array]:
+    """Return M⁻¹ and ln det M; the latter is NaN unless M is positive definite.
+
+    `many` says that they belong to a batch of problems. It is not read from the shape,
+    which changes as problems finish, since the two ways round differently.
+    """
+    if many and _sweepable(matrices):
+        return _swept(matrices)
     return inverse(matrices), log_determinant(matrices)
+
+
+def definite_inverse(matrices: Array, many: bool = False) -> Array:
+    """Return the inverses of positive definite matrices; `many` is as above."""
+    return _swept(matrices)[0] if many and _sweepable(matrices) else inverse(matrices)
+
+
+def _sweepable(matrices: Array) -> bool:
+    return type(matrices) is np.ndarray and matrices.shape[-1] <= 8
+
+
+def _swept(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eliminate in all matrices at once: LAPACK's call costs four times the arithmetic.
+
+    Positive definite matrices need no pivoting.
+    """
+    n = matrices.shape[-1]
+    a = np.array(matrices.reshape(-1, n, n).transpose(1, 2, 0), order="C")
+    logs = np.zeros(a.shape[-1], a.real.dtype)
+    for k in range(n):
+        column = a[:, k].copy()
+        pivot = column[k].real
+        logs += np.log(np.where(pivot > 0, pivot, np.nan))
+        a[:, k] = 0
+        a[k, k] = 1
+        a[k] *= 1 / pivot
+        column[k] = 0
+        a -= column[:, None] * a[k]
+    inverses = np.ascontiguousarray(a.transpose(2, 0, 1))
+    return inverses.reshape(matrices.shape), logs.reshape(matrices.shape[:-2])

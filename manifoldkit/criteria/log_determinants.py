@@ -33,6 +33,11 @@ class LogDeterminants(TunedCriterion):
     """
 
     @property
+    def _many(self) -> bool:
+        """Whether the data are those of a batch."""
+        return False
+
+    @property
     @abc.abstractmethod
     def weights(self) -> Sequence[float]:
         """The weights wₖ."""
@@ -44,7 +49,7 @@ class LogDeterminants(TunedCriterion):
     def evaluate(self, x: Array) -> Evaluation:
         products = self.products(x)
         grams = self.grams(x, products)
-        inverses, logs = inverse_and_log_determinant(grams)
+        inverses, logs = inverse_and_log_determinant(grams, self._many)
         weighted = constant(tuple([((2.0 * w,),) for w in self.weights]), x) * inverses
         gradient = total(
             [matmul(kx, weighted[..., k, :, :]) for k, kx in enumerate(products)]

@@ -66,7 +66,8 @@ class Ray:
             self._copied = False
         elif any_true(changed):
             rows = rows_where(changed)
-            given = take((self.start, self.direction, t), rows)
+            bare = Point(self.start.x, *[None] * 5)
+            given = take((bare, self.direction, t), rows)
             part = self._evaluate(problems_at(self.problem, rows), *given)
             # A criterion's arrays may be its own, so the first change makes a copy.
             self._trial = put(self._trial, changed, part, self._copied)

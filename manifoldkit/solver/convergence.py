@@ -182,6 +182,9 @@ class Judge(NamedTuple):
     ) -> tuple[Self, Verdict]:
         """Add to a verdict what comes of attempts on the problems `asked`."""
         converged, ended, *_ = verdict
+        ended = filled(self.faults, 0) if ended is None else ended
+        if not (self.finishes or self.tolerance):
+            return self, Verdict(converged, _code(asked, Status.STALLED, ended))
         found = _attempt_where(asked, problem, point, self)
         improved = found.improved
         if not self.finishes:
@@ -190,7 +193,6 @@ class Judge(NamedTuple):
             improved = improved & (nearly | (self.due < math.inf))
         if self.tolerance:
             converged = converged | found.settled
-        ended = filled(self.faults, 0) if ended is None else ended
         ended = _code(asked & ~improved, Status.STALLED, ended)
         due = select(improved, filled(self.due, 0), self.due)
         judge = self._replace(due=due, radius=found.radius)

@@ -69,7 +69,7 @@ def best_of(outcome: Outcome, owners: np.ndarray, sign: float) -> Outcome:
 
     Among runs that are equal but for rounding, the first that converged wins.
     """
-    value = np.nan_to_num(sign * to_numpy(outcome.value), nan=np.inf)
+    value = np.fmin(sign * to_numpy(outcome.value), np.inf)  # NaN loses.
     if outcome.violation is not None:
         # Only feasible runs end so. The others compete by violation, if there are none.
         ends = Status.CONVERGED, Status.STALLED, Status.UNBOUNDED

@@ -13,19 +13,23 @@ from manifoldkit.arrays import (
     adjoint,
     all_true,
     any_true,
-    concatenate,
     epsilon,
     matmul,
     namespace,
+    real_inner,
     rows_where,
+    stretch,
     take,
 )
 from manifoldkit.criteria.quotient import guesses
 from manifoldkit.criteria.quotient.formulas import BoundQuotient
-from manifoldkit.criteria.quotient.series import LARGE_FROM, InverseHessian
+from manifoldkit.criteria.quotient.series import InverseHessian
 from manifoldkit.criteria.quotient.spectra import Spectra
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.traits import traits_of
+
+# The sum of the squared sines between two subspaces on one hill: about 23° in all.
+SAME_HILL = 0.15
 
 
 @attrs.frozen(eq=False, kw_only=True, slots=False)
@@ -56,6 +60,10 @@ class EigenbasisQuotient(BoundQuotient):
             p=p,
             **settings,
         )
+
+    @property
+    def _many(self) -> bool:
+        return self.rows is not None
 
     def products(self, x: Array) -> tuple[Array, Array]:
         return self.a * x, matmul(self.b, x)
@@ -94,7 +102,7 @@ class EigenbasisQuotient(BoundQuotient):
         resolved = self.spectra.ratios[..., self.p - 1] > 100 * self.spectra.ratio_error
         if not (maximize and all_true(resolved)):
             chosen = self.repair_start(manifold, self._place(manifold, chosen))
-        return self._place(manifold, chosen, int(maximize))
+        return self._place(manifold, chosen, 2 * maximize)
 
     def further_starts(
         self, manifold: Manifold, maximize: bool, x: Array, value: Array
@@ -104,31 +112,37 @@ class EigenbasisQuotient(BoundQuotient):
         xp = namespace(x)
         reached = value if self.log else xp.log(value)
         slack = self._bound(0.0) - reached
-        found = []
-        if others := guesses.reranked(self.spectra, self.beta, self.p, slack):
-            found.append(others)
-        if tilted := guesses.tilted(self.spectra, self.beta, x, slack):
-            rows, y = tilted[0], self._place(manifold, tilted[1])
-            # A start this far below only climbs back to the same maximum.
-            floor = take(reached - slack / 4 - 1.4 / min(self.beta - 1, 1) ** 0.5, rows)
-            promising = sliced(self, rows).evaluate_log(y).value > floor
-            if any_true(promising):
-                found.append(take((rows, y), rows_where(promising)))
-        if not found:
+        found = guesses.other_guesses(self.spectra, self.beta, self.p, x, slack)
+        if found is None:
             return None
-        rows, columns = concatenate(found)
-        return rows, sliced(self, rows)._place(manifold, columns, rounds=2)
+        rows, y = found[0], orthonormal_basis(found[1])
+        top = adjoint(take(x, rows) if x.ndim > 2 else x)
+        # Most guesses only climb back to the same maximum, which is soon plain.
+        for _ in range(3):
+            y = sliced(self, rows)._sharpen(y, 1)
+            overlap = matmul(top, y)
+            apart = real_inner(overlap, overlap) < self.width * (self.p - SAME_HILL)
+            if not any_true(apart):
+                return None
+            if not all_true(apart):
+                kept = rows_where(apart)
+                rows, y = take((rows, y), kept)
+                top = take(top, kept) if x.ndim > 2 else top
+        return rows, self._scaled(manifold, y)
 
     def _place(self, manifold: Manifold, columns: Array, rounds: int = 0) -> Array:
         """Return a point with the span of `columns`, after `rounds` of sharpening."""
-        x = math.sqrt(self.width) * self._sharpen(orthonormal_basis(columns), rounds)
+        return self._scaled(manifold, self._sharpen(orthonormal_basis(columns), rounds))
+
+    def _scaled(self, manifold: Manifold, frame: Array) -> Array:
+        x = stretch(math.sqrt(self.width), frame)
         return x if traits_of(manifold).great_circles else manifold.nearest_point(x)
 
     def _sharpen(self, x: Array, rounds: int) -> Array:
         if self.beta == 1:
             return x  # The start is the maximum.
-        for _ in range(rounds * (1 if x.shape[-2] < LARGE_FROM else 2)):
-            x = guesses.sharpened(self.a, self.b, self.beta, x)
+        for _ in range(rounds):
+            x = guesses.sharpened(self.a, self.b, self.beta, x, self._many)
         return x
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:

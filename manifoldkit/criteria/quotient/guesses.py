@@ -1,16 +1,24 @@
 """Starts for the dense quotient, in A's eigenbasis.
 
-Further starts go to the problems whose first maximum may be a local one. Their
-thresholds were set on measured channels and on nearly commuting pairs: they let through
-nearly every miss there, and few of the problems that have a single maximum.
+Further starts go to the problems whose first maximum may be a local one. The least
+slack and defect that call for them were read off measured channels and nearly commuting
+pairs: they let through nearly every miss there, and few problems with a single maximum.
 """
 
-from manifoldkit._support.linalg import diagonal, eigh, inverse, orthonormal_basis
+import math
+
+from manifoldkit._support.linalg import (
+    definite_inverse,
+    diagonal,
+    eigh,
+    orthonormal_basis,
+)
 from manifoldkit.arrays import (
     Array,
     Tree,
     adjoint,
     any_true,
+    constant,
     matmul,
     namespace,
     rows_where,
@@ -22,20 +30,21 @@ from manifoldkit.criteria.quotient.spectra import Spectra, pencil
 SWAPS = 5
 
 
-def sharpened(a: Array, b: Array, beta: float, x: Array) -> Array:
+def sharpened(a: Array, b: Array, beta: float, x: Array, many: bool) -> Array:
     """Improve orthonormal columns by three steps of inverse iteration.
 
     They solve βBx(xᴴBx)⁻¹ = Ax(xᴴAx)⁻¹ + (β − 1)x for the x on the right. That damps
     the parts along A's large eigenvalues, at a fraction of a solver step's cost.
     """
     xp = namespace(x)
-    x, a = _iterate(a, b, beta, x), xp.real(a)
+    x, a = _iterate(a, b, beta, x, many), xp.real(a)
+    ones = constant(((1.0,) * x.shape[-2],), a)
     for _ in range(2):
         # The columns stay nearly orthogonal, so the diagonals stand for the Gram matrices.
         power = xp.real(x * xp.conj(x))
-        w, norms = matmul(a.mT, power), xp.sum(power, axis=-2, keepdims=True)
+        w, norms = matmul(a.mT, power), matmul(ones, power)
         # Going half as far again makes up for the iteration's caution.
-        x = 1.5 * beta / (a / w + (beta - 1) / norms) * _pull(b, x) - 0.5 * x
+        x = 1.5 * beta / (a / w + (beta - 1) / norms) * _pull(b, x, many) - 0.5 * x
     return orthonormal_basis(x)
 
 
@@ -44,62 +53,58 @@ def iterated(a: Array, b: Array, beta: float, x: Array) -> Array:
     return orthonormal_basis(_iterate(a, b, beta, x))
 
 
-def _iterate(a: Array, b: Array, beta: float, x: Array) -> Array:
+def _iterate(a: Array, b: Array, beta: float, x: Array, many: bool = False) -> Array:
     w, turn = eigh(matmul(adjoint(x), a * x))
     factors = beta / (namespace(x).real(a) / w[..., None, :] + (beta - 1))
-    return factors * _pull(b, matmul(x, turn))
+    return factors * _pull(b, matmul(x, turn), many)
 
 
-def _pull(b: Array, x: Array) -> Array:
+def _pull(b: Array, x: Array, many: bool) -> Array:
     bx = matmul(b, x)
-    return matmul(bx, inverse(matmul(adjoint(x), bx)))
+    return matmul(bx, definite_inverse(matmul(adjoint(x), bx), many))
 
 
-def tilted(
-    spectra: Spectra, beta: float, x: Array, slack: Array
+def other_guesses(
+    spectra: Spectra, beta: float, p: int, x: Array, slack: Array
 ) -> tuple[Array, Array] | None:
-    """Return rows and the starts Bx, where the bound leaves much room.
+    """Return the rows whose maximum `x` is in doubt, and other starts for them.
 
-    The first start favours A's small eigenvalues, and this one B's large ones.
+    The first start is a compromise between A's small eigenvalues and B's large ones.
+    Where the bound leaves much `slack`, each side gets a start of its own: Bx, and the
+    maximum for β = 1. Where the ranking of directions is unsure, so do other rankings.
     """
-    doubtful = slack > 1.1 * min(beta - 1, 1.4) ** 1.2
-    if not any_true(doubtful):
+    xp, unsure = namespace(slack), _ranking_is_unsure(spectra, beta, p, slack)
+    doubtful = unsure | (slack > min(beta - 1, 1.5))
+    if p == x.shape[-2] or not any_true(doubtful):
         return None
-    rows, (b, x) = _rows(doubtful, (spectra.b, x))
-    return rows, b @ x
+    rows, (a, b, x) = _rows(doubtful, (spectra.a, spectra.b, x))
+    places, starts = [rows, rows], [b @ x, pencil(a, b, 1.0)[1][..., :p]]
+    if any_true(unsure):
+        rows, spectra = _rows(unsure, spectra)
+        others = [*_swaps(spectra, p), _best_axes(spectra, beta, p)]
+        places, starts = places + [rows] * len(others), starts + others
+    return xp.concat(places), xp.concat(starts)
 
 
-def reranked(
-    spectra: Spectra, beta: float, p: int, slack: Array
-) -> tuple[Array, Array] | None:
-    """Return rows and other choices of p directions, where their ranking is unsure.
+def _ranking_is_unsure(spectra: Spectra, beta: float, p: int, slack: Array) -> Array:
+    """Tell where a later direction may be better than one of the first p.
 
     A direction v is ranked by β ln λ, which overstates its own ln F by a *defect*. A
     large defect marks a v that straddles two separate maxima.
     """
     xp, ratios = namespace(slack), spectra.ratios
     if p == ratios.shape[-1]:
-        return None
+        return slack < -math.inf
     cheapest = beta * xp.log(ratios[..., p - 1] / abs(ratios[..., p]))
     close = cheapest < 1.5 * slack
     if not any_true(close):
-        return None
+        return close
     power = abs(spectra.directions[..., : p + 1]) ** 2
     defects = xp.log(xp.sum(spectra.a[..., None] * power, axis=-2))
     defects = defects + (beta - 1) * xp.log(xp.sum(power, axis=-2))
-    worst = xp.max(defects, axis=-1)
+    # The defect that directions have where A and B are unrelated, and maxima single.
     usual = 0.65 * (ratios.shape[-1] / 8) ** 0.3
-    doubtful = close & (worst > usual) & (cheapest < 0.65 * worst)
-    doubtful = doubtful & (xp.sum(defects[..., :p], axis=-1) > 2.1 * slack)
-    if not any_true(doubtful):
-        return None
-    rows, spectra = _rows(doubtful, spectra)
-    starts = [
-        *_swaps(spectra, p),
-        pencil(spectra.a, spectra.b, 1.0)[1][..., :p],
-        _best_axes(spectra, beta, p),
-    ]
-    return xp.concat([rows] * len(starts)), xp.concat(starts)
+    return close & (xp.max(defects, axis=-1) > usual)
 
 
 def _rows(mask: Array, tree: Tree) -> tuple[Array, Tree]:
