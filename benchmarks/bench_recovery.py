@@ -13,8 +13,14 @@ from numpy.linalg import norm
 
 from benchmarks.harness import Row, best_time, peak_megabytes
 from benchmarks.recovery_problems import completion, dense
-from manifoldkit.recovery import RankExpander, recover_hermitian, recover_psd
+from manifoldkit.recovery import (
+    RankExpander,
+    minimize_nuclear_norm,
+    recover_hermitian,
+    recover_psd,
+)
 from manifoldkit.recovery.vectors import gaussian
+from tests.support.recovery import intensities
 
 PEER = "CVXPY + SCS"
 
@@ -76,7 +82,28 @@ def nuclear_row(problem, eps):
     return Row(problem.name, seconds, PEER, theirs, 10 if problem.epsilon else 30, note)
 
 
+def phase_retrieval_row(n=64, count=384):
+    operator, y, v = intensities(n, count, np.random.default_rng(0))
+    truth, unit = np.outer(v, v.conj()), y.mean()
+
+    def with_scs():
+        x = cvxpy.Variable((n, n), hermitian=True)
+        fits = cvxpy.real(operator @ cvxpy.vec(x, order="C")) == y / unit
+        trace = cvxpy.Minimize(cvxpy.real(cvxpy.trace(x)))
+        cvxpy.Problem(trace, [x >> 0, fits]).solve(solver="SCS", eps=1e-5)
+        return unit * x.value
+
+    seconds, result = best_time(
+        lambda: minimize_nuclear_norm(operator, y, (n, n), psd=True)
+    )
+    theirs, found = best_time(with_scs)
+    ours, peer = (norm(x - truth) / norm(truth) for x in (result.x, found))
+    job = f"Phase retrieval of {n} complex entries from {count} intensities"
+    return Row(job, seconds, PEER, theirs, 10, f"error {ours:.0e}; SCS {peer:.0e}")
+
+
 def rows():
+    yield phase_retrieval_row()
     yield expander_row(40, 20, 3, 2, peer=True)
     yield expander_row(100, 40, 4, 3, peer=True, target=1000)
     yield expander_row(100, 40, 4, 3, dtype=complex)

@@ -1,9 +1,10 @@
 """Recovery against spgl1
 
 The problems and the defect are those of the table against SCS. For matrices spgl1 is
-given a projection on the nuclear-norm ball. It runs at the loosest power of ten at which
-its defect is at most 1e-6, which ours proves and spgl1 does not. Where it never gets
-there in 1,000 iterations, the time is that of its last try.
+given a projection on the nuclear-norm ball, by the same Gram matrix that we use. Each
+side runs at the loosest power of ten at which its defect is at most 1e-6. Where spgl1
+does not get there in 1,000 iterations, its least defect is the aim of both. The notes give
+our time at the default tolerance, which also proves the result.
 """
 
 import logging
@@ -25,8 +26,12 @@ def nuclear_ball(shape):
     """Return the three functions that turn spgl1 into a nuclear-norm solver."""
 
     def project(x, weights, radius):
-        u, values, vh = np.linalg.svd(x.reshape(shape), full_matrices=False)
-        return ((u * spgl1.oneprojector(values, 1, radius)) @ vh).ravel()
+        x = x.reshape(shape)
+        squares, vectors = np.linalg.eigh(x @ x.conj().T)
+        values = np.sqrt(np.maximum(squares, 1e-300))
+        shares = spgl1.oneprojector(values, 1, radius) / values
+        vectors, shares = vectors[:, shares > 0], shares[shares > 0]
+        return ((vectors * shares) @ (vectors.conj().T @ x)).ravel()
 
     def dual_norm(x, weights):
         x = x.reshape(shape)
@@ -37,13 +42,15 @@ def nuclear_ball(shape):
 
 
 def run_spgl1(problem, tolerance):
-    matrix, transpose = problem.operator, problem.operator.T
-    operator = LinearOperator(
-        matrix.shape,
-        lambda x: matrix @ x,
-        lambda w: (transpose @ w.conj()).conj(),
-        dtype=problem.y.dtype,
-    )
+    operator = matrix = problem.operator
+    if not isinstance(matrix, LinearOperator):
+        transpose = matrix.T
+        operator = LinearOperator(
+            matrix.shape,
+            lambda x: matrix @ x,
+            lambda w: (transpose @ w.conj()).conj(),
+            dtype=problem.y.dtype,
+        )
     options = nuclear_ball(problem.planted.shape) if problem.planted.ndim == 2 else {}
     x, _, _, info = spgl1.spgl1(
         operator,
@@ -58,16 +65,29 @@ def run_spgl1(problem, tolerance):
 
 
 def row(problem, target):
-    seconds, result = best_time(problem.solve)
-    optimum = problem.solve(tol=1e-9).value
-    for tolerance in (1e-5, 1e-6, 1e-7, 1e-8):
+    proven, result = best_time(problem.solve, 0.2)
+    # With noise, the norm is right to the square of the tolerance.
+    optimum, tries = result.value, []
+    if not (problem.epsilon or isinstance(problem.operator, LinearOperator)):
+        optimum = problem.solve(tol=1e-8).value
+    for tolerance in (1e-4, 1e-5, 1e-6, 1e-7, 1e-8):
         theirs, (found, steps) = best_time(
-            lambda t=tolerance: run_spgl1(problem, t), 0.4
+            lambda t=tolerance: run_spgl1(problem, t), 0.1
         )
-        if problem.defect(found, optimum) <= 1e-6 or steps >= 1000:
+        tries.append((problem.defect(found, optimum), theirs))
+        if tries[-1][0] <= 1e-6 or steps >= 1000:
             break
-    ours, peer = (problem.defect(x, optimum) for x in (result.x, found))
-    note = f"defect {ours:.0e}; spgl1 {peer:.0e}"
+    # A tighter tolerance that barely helps is not held against it.
+    aim = max(1.5 * min(tries)[0], 1e-6)
+    peer, theirs = next(attempt for attempt in tries if attempt[0] <= aim)
+    for tolerance in (1e-2, 1e-3, 1e-4, 1e-5, 1e-6):
+        ours = problem.defect(problem.solve(tolerance).x, optimum)
+        if ours <= max(peer, 1e-6):
+            break
+    seconds, _ = best_time(lambda: problem.solve(tolerance), 0.2)
+    note = f"defect {ours:.0e}; spgl1 {peer:.0e}; "
+    ending = "certified" if result.certified else result.status
+    note += f"{ending} in {proven * 1e3:,.0f} ms"
     return Row(problem.name, seconds, "spgl1", theirs, target, note)
 
 

@@ -17,6 +17,7 @@ from manifoldkit.recovery.results import (
     Recovery,
     VectorRecovery,
 )
+from manifoldkit.recovery.watch import RecoveryProgress
 
 __all__ = [
     "ExpansionReport",
@@ -25,6 +26,7 @@ __all__ = [
     "MatrixRecovery",
     "RankExpander",
     "Recovery",
+    "RecoveryProgress",
     "VectorRecovery",
     "complete_matrix",
     "expander_size",

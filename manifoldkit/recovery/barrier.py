@@ -5,35 +5,34 @@ measurements. Newton's method minimises ε‖w‖ − ⟨y, w⟩ − κ·Σ ln(1
 κ, and the multipliers of each Newton system are the primal point.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.linalg
 
-from manifoldkit.recovery.linear_maps import Singular
-from manifoldkit.recovery.multipliers import Constraint
+from manifoldkit.recovery.certificate import Constraint
+from manifoldkit.recovery.orthogonal_rows import OrthogonalRows
 from manifoldkit.recovery.vectors import Array, inner, length
 
 _MOST_STEPS = 300
 
 
 def follow_central_path(
-    singular: Singular, constraint: Constraint
+    singular: OrthogonalRows, constraint: Constraint, stop: Callable[[Array], bool]
 ) -> tuple[Array, Array]:
     """Return x and a dual vector w. The caller judges them."""
     # On the range of the operator, in its singular basis, Newton's system is regular.
-    basis, reduced = singular.basis, singular.gains[:, None] * singular.right
-    y = basis.conj().T @ constraint.y
-    outside = constraint.y - basis @ y
-    # Again, for the dual vector takes a large multiple of it.
-    outside -= basis @ (basis.conj().T @ outside)
-    epsilon = np.sqrt(max(constraint.epsilon**2 - inner(outside, outside), 0))
-
+    reduced = np.asarray(singular.gains)[:, None] * singular.matrix
+    y, epsilon, lift = singular.reduced(constraint.y, constraint.epsilon)
     adjoint = reduced.conj().T
     w = 0.5 * y / max(np.abs(adjoint @ y).max(), 1e-100)
     # The gap on the path is about κ for each entry; it starts at a feasible norm.
-    x = singular.right.conj().T @ (y / singular.gains)
+    x = singular.products.adjoint(y / singular.gains)
     kappa = np.abs(x).sum() * (1 - epsilon / (length(y) or 1)) / x.size
     for _ in range(_MOST_STEPS if kappa > 0 else 0):
         step, x, decrease = _newton_step(adjoint, y, epsilon, w, kappa)
+        if stop(x):
+            break
         centred = decrease <= 0.1 * kappa
         if centred and kappa * x.size <= 0.3 * constraint.tol * np.abs(x).sum():
             if decrease <= 1e-3 * kappa:
@@ -45,8 +44,8 @@ def follow_central_path(
         if t == 0:
             break
         w = w + t * step
-    dual = basis @ w + (outside * (length(w) / epsilon) if epsilon > 0 else 0)
-    return _without_dust(x, reduced, 0.2 * constraint.tol), dual
+    allowance = 0.2 * constraint.tol * constraint.scales.min()
+    return _without_dust(x, reduced, allowance), lift(w)
 
 
 def _newton_step(

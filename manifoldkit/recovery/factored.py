@@ -5,7 +5,7 @@ onto the matrices of rank at most k in a ball of the nuclear norm.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -13,10 +13,10 @@ import numpy as np
 from manifoldkit.arrays import Tree
 from manifoldkit.criteria import Criterion, Evaluation
 from manifoldkit.recovery.measurements import FactorProducts, Measurements
-from manifoldkit.recovery.spectrum import adjoint_product
+from manifoldkit.recovery.spectrum import adjoint_product, hermitian_product
 from manifoldkit.recovery.subproblem import Subproblem
 from manifoldkit.recovery.vectors import Array
-from manifoldkit.solver.progress import Progress
+from manifoldkit.solver import Progress
 
 
 class _Shared(NamedTuple):
@@ -46,18 +46,22 @@ class FactoredFit(Criterion):
     bends: Array
 
     def evaluate(self, x: Array) -> Evaluation:
-        rows = self.measurements.shape[0]
-        left, right = x[:rows], x[rows:]
         sizes = np.vecdot(x.T, x.T).real
-        image = self.products.apply(left, right)
+        image = self._image(x)
         best = self.problem.best_multiple(image, float(sizes.sum()) / 2)
-        back = self.products.adjoint(best.residual)
-        pull = np.concatenate([back @ right, adjoint_product(back, left)])
-        gap = x - pull / best.level
+        gap = x - self._pull(self.products.adjoint(best.residual), x) / best.level
         errors = np.vecdot(gap.T, gap.T).real / (sizes + self.accuracy * best.level)
         stiffness = sizes * (best.scale / (2 * best.level))
         shared = _Shared(stiffness, best.scale or 1.0, math.sqrt(errors.max()))
         return Evaluation(np.float64(best.value), best.scale * gap, shared)
+
+    def _image(self, x: Array) -> Array:
+        rows = self.measurements.shape[0]
+        return self.products.apply(x[:rows], x[rows:])
+
+    def _pull(self, back: Any, x: Array) -> Array:
+        rows = self.measurements.shape[0]
+        return np.concatenate([back @ x[rows:], adjoint_product(back, x[:rows])])
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         """Invert a model of the Hessian: the data's stiffness plus the norm's bend.
@@ -79,5 +83,13 @@ class FactoredFit(Criterion):
         return np.sqrt(2 * value)
 
     def solved(self, progress: Progress) -> bool:
-        """Tell whether the accuracy is met, after at least one step."""
-        return progress.iteration > 0 and progress.point.shared.error <= self.accuracy
+        """Tell whether the accuracy is met."""
+        return progress.point.shared.error <= self.accuracy
+
+
+class SemidefiniteFit(FactoredFit):
+    """The same on the factors with L = R, for which X is positive semidefinite."""
+
+    def _pull(self, back: Any, x: Array) -> Array:
+        pull = hermitian_product(back, x[: self.measurements.shape[0]])
+        return np.concatenate([pull, pull])

@@ -25,13 +25,22 @@ from manifoldkit.recovery.vectors import (
     rescaled,
     result_dtype,
 )
+from manifoldkit.recovery.watch import Callbacks, Watch
 from manifoldkit.result import Status
+from manifoldkit.solver import StoppingRule
 
 # Noise may leave Y this far from Hermitian. More shows a mistake.
 _MOST_SKEW = 0.5
 
 
-def recover_psd(operators: Any, Y: Any, rank: int | None = None) -> HermitianRecovery:
+def recover_psd(
+    operators: Any,
+    Y: Any,
+    rank: int | None = None,
+    *,
+    stopping: StoppingRule | None = None,
+    callbacks: Callbacks = (),
+) -> HermitianRecovery:
     """Recover a low-rank positive semidefinite X from Y = Σ AᵢXAᵢᴴ.
 
     Exact data in the algebraic region (see `in_algebraic_region`) is solved by linear
@@ -43,16 +52,22 @@ def recover_psd(operators: Any, Y: Any, rank: int | None = None) -> HermitianRec
         Y: The measurement, of shape (m, m).
         rank: The rank of the fit; by default it is estimated from Y. An algebraic
             answer has the rank that the data dictates.
+        stopping, callbacks: As for `minimize_nuclear_norm`; they follow the fit.
 
     Returns:
         The eigenvectors and eigenvalues of X, whether it is `.certified`, and the
         `.reason`.
     """
-    return _recover(operators, Y, rank, psd=True)
+    return _recover(operators, Y, rank, True, Watch(stopping, callbacks))
 
 
 def recover_hermitian(
-    operators: Any, Y: Any, rank: int | None = None
+    operators: Any,
+    Y: Any,
+    rank: int | None = None,
+    *,
+    stopping: StoppingRule | None = None,
+    callbacks: Callbacks = (),
 ) -> HermitianRecovery:
     """Recover a low-rank Hermitian X, with eigenvalues of any sign, from Y = Σ AᵢXAᵢᴴ.
 
@@ -60,10 +75,12 @@ def recover_hermitian(
     positivity, so an answer is certified only if the operator is injective. For generic
     operators, `.method == "algebraic"` shows the right answer.
     """
-    return _recover(operators, Y, rank, psd=False)
+    return _recover(operators, Y, rank, False, Watch(stopping, callbacks))
 
 
-def _recover(operators: Any, y: Any, rank: int | None, psd: bool) -> HermitianRecovery:
+def _recover(
+    operators: Any, y: Any, rank: int | None, psd: bool, watch: Watch
+) -> HermitianRecovery:
     operators = operator_stack(operators)
     y = square(y, "Y", operators.shape[1])
     if rank is not None:
@@ -72,6 +89,7 @@ def _recover(operators: Any, y: Any, rank: int | None, psd: bool) -> HermitianRe
     tolerances = SINGLE if is_single(operators.dtype, y.dtype) else DOUBLE
     operators, y = operators.astype(in_double(dtype)), y.astype(in_double(dtype))
     gain, size = magnitude(operators) or 1.0, magnitude(y) or 1.0
+    watch.follow(y.flatten(), gain * gain)
     operators /= gain
     y /= size
     hermitian, peak, _, fault = normalize_hermitian(
@@ -86,7 +104,9 @@ def _recover(operators: Any, y: Any, rank: int | None, psd: bool) -> HermitianRe
     method, status = "algebraic", Status.CONVERGED
     if estimate is None:
         method = "fit"
-        estimate, status = _fit(operators, peak * hermitian, rank, psd, tolerances)
+        estimate, status = _fit(
+            operators, peak * hermitian, rank, psd, tolerances, watch
+        )
     residual = estimate.residual(operators, y)
     kind = "positive semidefinite" if psd else "Hermitian"
     reason = gap or f"no other {kind} matrix gives this Y"
@@ -109,11 +129,18 @@ def _recover(operators: Any, y: Any, rank: int | None, psd: bool) -> HermitianRe
 
 
 def _fit(
-    operators: Array, y: Array, rank: int | None, psd: bool, tolerances: Tolerances
+    operators: Array,
+    y: Array,
+    rank: int | None,
+    psd: bool,
+    tolerances: Tolerances,
+    watch: Watch,
 ) -> tuple[Estimate, Status]:
     if not (y.any() and operators.any()):
         none = np.zeros((operators.shape[2], 0), y.dtype)
         return Estimate(none, np.zeros(0)), Status.CONVERGED
-    fitter = Fitter(operators, y, psd, tolerances.residual)
+    fitter = Fitter(operators, y, psd, tolerances.residual, watch)
     fit = fitter.at_best_rank(tolerances) if rank is None else fitter.at_rank(rank)
-    return fitter.original(fit).significant(tolerances.eigenvalue, psd), fit.status
+    return fitter.original(fit.estimate).significant(
+        tolerances.eigenvalue, psd
+    ), watch.status or fit.status

@@ -20,8 +20,11 @@ from manifoldkit.recovery.algebraic import (
     by_magnitude,
     least_seen,
 )
+from manifoldkit.recovery.expanders import measure_factors
 from manifoldkit.recovery.fitting import fit_factors
+from manifoldkit.recovery.model import Iterate
 from manifoldkit.recovery.vectors import Array, gaussian
+from manifoldkit.recovery.watch import Watch
 from manifoldkit.result import Result, Status
 from manifoldkit.solver.progress import Progress
 
@@ -86,7 +89,9 @@ class Fit(NamedTuple):
 class Fitter:
     """Fits of one measurement Y of unit norm, at any rank."""
 
-    def __init__(self, operators: Array, y: Array, psd: bool, exact: float) -> None:
+    def __init__(
+        self, operators: Array, y: Array, psd: bool, exact: float, watch: Watch
+    ) -> None:
         d, m, n = operators.shape
         # Directions that no operator sees are left out, and so stay zero.
         u, gains, vh = np.linalg.svd(operators.reshape(-1, n), full_matrices=False)
@@ -94,7 +99,7 @@ class Fitter:
         self.operators = u[:, seen].reshape(d, m, -1)
         self.unwhiten = vh[seen].conj().T / gains[seen]
         self.y, self.spectrum = y, by_magnitude(y)
-        self.psd, self.exact = psd, exact
+        self.psd, self.exact, self.watch = psd, exact, watch
         trace = float(np.trace(y).real)
         self.alpha = trace if psd and trace > 0 else None
         self.rng = start_generator(0)
@@ -108,11 +113,11 @@ class Fitter:
         signs = np.where(np.arange(rank + 2) < negative, -1.0, 1.0)
         x = gaussian(self.rng, (_STARTS, basis.shape[1], rank + 2), self.y.dtype)
         x *= 0.1 / np.sqrt(x[0].size)
-        rough = self._descend(self.operators @ basis, x, signs, 1e-2, 150).x
+        rough = self._descend(basis, x, signs, 1e-2, 150).x
         cuts = [Estimate.of(x, np.diag(signs)).where(slice(rank)) for x in rough]
         x = basis @ np.array([cut.vectors * np.abs(cut.values) ** 0.5 for cut in cuts])
         signs = np.where([self.psd | (cut.values >= 0) for cut in cuts], 1.0, -1.0)
-        result = self._descend(self.operators, x, signs, 1e-7, 2000)
+        result = self._descend(None, x, signs, 1e-7, 2000)
         best = np.nanargmin(result.value)
         status = result.status[best]
         return Fit(
@@ -126,7 +131,7 @@ class Fitter:
         rank, patience = self._guess_rank(tolerances)
         best = last = self.at_rank(rank)
         misses = 0
-        while last.misfit > self.exact and misses < patience:
+        while last.misfit > self.exact and misses < patience and not self.watch.status:
             rank += 1
             before, after = self._freedom(rank - 1), self._freedom(rank)
             if not 0 < after < before:
@@ -140,10 +145,9 @@ class Fitter:
             last = fit
         return best
 
-    def original(self, fit: Fit) -> Estimate:
-        """Return a fit in the user's coordinates."""
-        vectors, values = fit.estimate
-        return Estimate.of(self.unwhiten @ vectors, np.diag(values))
+    def original(self, estimate: Estimate) -> Estimate:
+        """Return an estimate in the user's coordinates."""
+        return Estimate.of(self.unwhiten @ estimate.vectors, np.diag(estimate.values))
 
     def _freedom(self, rank: int) -> int:
         """Count the real numbers in Y, less those in a matrix of this rank."""
@@ -178,10 +182,24 @@ class Fitter:
         return least_seen(self.operators, null, count).vectors
 
     def _descend(
-        self, operators: Array, x: Array, signs: Array, accuracy: float, steps: int
+        self, basis: Array | None, x: Array, signs: Array, accuracy: float, steps: int
     ) -> Result:
+        """Fit each of a batch of factors, which are coordinates in `basis`, if any."""
+        operators = self.operators if basis is None else self.operators @ basis
         stacked = operators.transpose(1, 0, 2).reshape(-1, operators.shape[2])
         misfit = ExpanderMisfit(stacked, self.y, signs, accuracy)
         kind, size = (RealHypersphere, [self.alpha]) if self.alpha else (Euclidean, [])
         manifold = twin(kind, np.iscomplexobj(x))(*x.shape[1:], *size)
-        return fit_factors(misfit, manifold, x, misfit.solved, steps)
+
+        def leader(progress: Progress) -> Iterate:
+            best = np.argmin(progress.value)
+            factor = progress.x[best] if basis is None else basis @ progress.x[best]
+            own = signs if signs.ndim == 1 else signs[progress.index[best]]
+            vectors, values = self.original(Estimate(factor, own))
+            image = measure_factors(self.operators, factor, own).ravel()
+            return Iterate(values, image, (vectors, vectors))
+
+        def done(progress: Progress) -> Array:
+            return self.watch.step(lambda: leader(progress)) | misfit.solved(progress)
+
+        return fit_factors(misfit, manifold, x, done, steps)

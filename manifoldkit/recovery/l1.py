@@ -1,30 +1,37 @@
-"""ℓ1 minimisation: accelerated proximal gradient steps on a working set of columns."""
+"""ℓ1 minimisation."""
 
 from typing import Any
 
 import numpy as np
 
 from manifoldkit.recovery.barrier import follow_central_path
-from manifoldkit.recovery.linear_maps import LinearMap, Products, checked_problem
-from manifoldkit.recovery.multipliers import (
-    Candidate,
-    Constraint,
-    Iterate,
-    Model,
-    Survey,
-    minimize_norm,
-)
+from manifoldkit.recovery.certificate import Constraint
+from manifoldkit.recovery.least_norm import minimize_norm
+from manifoldkit.recovery.linear_maps import LinearMap
+from manifoldkit.recovery.measured import checked_problem
+from manifoldkit.recovery.model import Candidate, Iterate, Model, Shrunk, Step, Survey
+from manifoldkit.recovery.orthogonal_rows import OrthogonalRows
+from manifoldkit.recovery.proximal import descend
 from manifoldkit.recovery.results import VectorRecovery
 from manifoldkit.recovery.subproblem import Subproblem
-from manifoldkit.recovery.vectors import Array, inner, narrowed
+from manifoldkit.recovery.vectors import Array, Products, narrowed
+from manifoldkit.recovery.watch import Callbacks, Watch
+from manifoldkit.solver import StoppingRule
 
-_MOST_STEPS = 500
 # The barrier method is dense: it takes about 50 steps of rows² · columns operations.
 _BARRIER_WORK = 2e9
+# With more nonzeros than this for each measurement, gradient steps are ill conditioned.
+_CROWDED = 0.3
 
 
 def minimize_l1(
-    operator: Any, y: Any, epsilon: float = 0, *, tol: float | None = None
+    operator: Any,
+    y: Any,
+    epsilon: float = 0,
+    *,
+    tol: float | None = None,
+    stopping: StoppingRule | None = None,
+    callbacks: Callbacks = (),
 ) -> VectorRecovery:
     """Minimise ‖x‖₁ subject to ‖operator · x − y‖ ≤ epsilon, real or complex.
 
@@ -32,15 +39,15 @@ def minimize_l1(
         operator: An array, sparse matrix or `LinearOperator` of shape (p, n).
         y: The p measurements.
         epsilon: The bound on the norm of the noise.
-        tol: The relative duality gap, and the residual allowed above epsilon relative
-            to ‖y‖. By default 1e-6, or 1e-4 for single-precision data.
+        tol, stopping, callbacks: As for `minimize_nuclear_norm`.
 
     Returns:
-        The vector `.x`, which is `.certified` if both tolerances are met.
+        The vector `.x`, which is `.certified` if it is within `tol` of the optimum.
     """
-    linear_map, y, dtype, single = checked_problem(operator, y)
-    point, report = minimize_norm(L1Model(linear_map), y, epsilon, tol, single)
-    return VectorRecovery(x=narrowed(point.values, dtype), **report)
+    watch = Watch(stopping, callbacks)
+    linear_map, data = checked_problem(operator, y, epsilon)
+    point, report = minimize_norm(L1Model(linear_map), data, epsilon, tol, watch)
+    return VectorRecovery(x=narrowed(point.values, data.dtype), **report)
 
 
 class L1Model(Model):
@@ -60,73 +67,64 @@ class L1Model(Model):
         return Survey(float(correlations.max()), correlations)
 
     def improve(
-        self, point: Iterate, survey: Survey, problem: Subproblem, accuracy: float
+        self,
+        point: Iterate,
+        survey: Survey,
+        problem: Subproblem,
+        accuracy: float,
+        step: Step,
     ) -> tuple[Iterate, bool]:
-        if self.map.matrix_free:
-            whole = Products(self.map.apply, self.map.adjoint)
-            return _descend(whole, np.ones(1), point, problem, accuracy)
-        # The support, and the columns most likely to join it.
-        support = point.values != 0
-        count = min(support.size, 2 * np.count_nonzero(support) + 64)
-        urgency = np.where(support, np.inf, survey.findings)
-        chosen = np.sort(np.argpartition(urgency, -count)[-count:])
-        columns, energies = self.map.columns(chosen)
-        part = Iterate(point.values[chosen], point.image)
-        energies = np.maximum(energies, 1e-24)
-        part, exhausted = _descend(columns, energies, part, problem, accuracy)
-        values = np.zeros_like(point.values)
-        values[chosen] = part.values
-        return Iterate(values, part.image), exhausted
+        chosen: Array | slice = slice(None)
+        columns, energies = Products(self.map.apply, self.map.adjoint), np.array(1.0)
+        if not self.map.matrix_free:
+            # The support, and the columns most likely to join it.
+            support = point.values != 0
+            count = min(support.size, 2 * np.count_nonzero(support) + 64)
+            urgency = np.where(support, np.inf, survey.findings)
+            chosen = np.sort(np.argpartition(urgency, -count)[-count:])
+            columns, energies = self.map.columns(chosen)
 
-    def rescue(self, constraint: Constraint) -> Candidate | None:
+        def whole(part: Iterate) -> Iterate:
+            values = np.zeros_like(point.values)
+            values[chosen] = part.values
+            return Iterate(values, part.image)
+
+        part, exhausted = descend(
+            columns,
+            self.shrink,
+            np.maximum(energies, 1e-24),
+            Iterate(point.values[chosen], point.image),
+            problem,
+            accuracy,
+            lambda part: step(lambda: whole(part)),
+        )
+        return whole(part), exhausted
+
+    def shrink(self, z: Array, threshold: Any) -> Shrunk:
+        if z.dtype.kind == "c":
+            x = z * (1 - threshold / np.maximum(np.abs(z), threshold))
+        else:
+            x = z - z.clip(-threshold, threshold)
+        return Shrunk(x, x)
+
+    def candidate(self, shrunk: Shrunk, w: Array) -> Candidate:
+        point = Iterate(shrunk.x, self.map.apply(shrunk.x))
+        return Candidate(point, w, self.survey(point, w, 0.0, True).dual_norm)
+
+    def freedom(self, point: Iterate) -> int:
+        return int(np.count_nonzero(point.values))
+
+    def rows_for_splitting(self, point: Iterate, stuck: bool) -> OrthogonalRows | None:
+        crowded = self.freedom(point) > _CROWDED * self.map.shape[0]
+        return self.map.orthogonal if crowded else None
+
+    def last_resort(self, constraint: Constraint, step: Step) -> list[Candidate]:
         rows, columns = self.map.shape
         if rows * columns * min(rows, columns) > _BARRIER_WORK or not self.map.singular:
-            return None
-        x, w = follow_central_path(self.map.singular, constraint)
-        point = Iterate(x, self.map.apply(x))
-        return Candidate(point, w, self.survey(point, w, 1.0, proof=True).dual_norm)
+            return []
 
+        def stop(x: Array) -> bool:
+            return step(lambda: Iterate(x, self.map.apply(x)))
 
-def _descend(
-    columns: Products,
-    energies: Array,
-    point: Iterate,
-    problem: Subproblem,
-    accuracy: float,
-) -> tuple[Iterate, bool]:
-    """Take FISTA steps with restarts, each followed by the best rescaling."""
-    best = problem.best_multiple(point.image, point.norm)
-    point = ahead = point.times(best.scale)
-    t, run = 0.5, 0
-    for _ in range(_MOST_STEPS):
-        pull = columns.adjoint(problem.target - ahead.image)
-        t *= 1.1
-        while True:
-            steps = t / energies
-            values = _shrink(ahead.values + steps * pull, steps * best.level)
-            trial = Iterate(values, columns.apply(values))
-            move, image_move = values - ahead.values, trial.image - ahead.image
-            weighted = energies * move
-            room, curvature = inner(move, weighted), inner(image_move, image_move)
-            # The allowance covers rounding in the difference of the images.
-            if t * (curvature - 1e-30) <= room or room == 0:
-                break
-            t = min(0.7 * t, room / curvature)
-        error = np.abs(weighted).max() / (t * best.level)
-        best = problem.best_multiple(trial.image, trial.norm)
-        trial = trial.times(best.scale)
-        if error <= accuracy:
-            return trial, False
-        progress = trial.values - point.values
-        run = 0 if inner(weighted, progress) < 0 else run + 1
-        momentum = run / (run + 3)
-        ahead = Iterate(
-            trial.values + momentum * progress,
-            trial.image + momentum * (trial.image - point.image),
-        )
-        point = trial
-    return point, True
-
-
-def _shrink(values: Array, thresholds: Array) -> Array:
-    return values * (1 - thresholds / np.maximum(np.abs(values), thresholds))
+        x, w = follow_central_path(self.map.singular, constraint, stop)
+        return [self.candidate(Shrunk(x, x), w)]

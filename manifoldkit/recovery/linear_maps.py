@@ -1,23 +1,22 @@
 """Dense, sparse and matrix-free measurement operators behind one face."""
 
-from collections.abc import Callable
+import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, lsqr
 
-from manifoldkit._support.conversion import finite_array, number_array
+from manifoldkit._support.conversion import number_array
+from manifoldkit.recovery.orthogonal_rows import OrthogonalRows
 from manifoldkit.recovery.vectors import (
     Array,
+    Products,
     gaussian,
-    in_double,
     inner,
-    is_single,
     length,
     magnitude,
-    result_dtype,
 )
 
 # A product with a matrix larger than this waits on memory, not on arithmetic.
@@ -25,21 +24,11 @@ _CACHE_BYTES = 2**22
 # The largest operators whose decomposition is worth its memory and time.
 _DENSE_ENTRIES = 1e7
 _DENSE_WORK = 1e10
-
-
-class Singular(NamedTuple):
-    """A = basis · diag(gains) · right, without the gains that are zero."""
-
-    basis: Array
-    gains: Array
-    right: Array
-
-
-class Products(NamedTuple):
-    """x ↦ A·x and w ↦ Aᴴ·w."""
-
-    apply: Callable[[Array], Array]
-    adjoint: Callable[[Array], Array]
+# Rows whose lengths differ by more than this are rescaled. The probes that measure the
+# rows of a `LinearOperator` err by less.
+_UNEVEN, _PROBES = 10, 32
+# A row or a singular value this far below the largest is rounding.
+_ROUNDING = 1e-13
 
 
 def products(matrix: Any, factor: float = 1.0) -> Products:
@@ -67,9 +56,12 @@ def _finite(product: Array, dtype: np.dtype) -> Array:
 class LinearMap:
     """An operator divided by `gain`, which leaves its columns of about unit length."""
 
-    def __init__(self, operator: Any, dtype: np.dtype, single: bool) -> None:
+    def __init__(
+        self, operator: Any, dtype: np.dtype, single: bool, hermitian: bool = False
+    ) -> None:
+        """With `hermitian`, the operator is tried on Hermitian matrices alone."""
         self.shape: tuple[int, int] = operator.shape
-        self.dtype = dtype
+        self.dtype, self.single, self.hermitian = dtype, single, hermitian
         self.matrix_free = isinstance(operator, LinearOperator)
         if scipy.sparse.issparse(operator):
             operator = scipy.sparse.csc_array(operator, dtype=dtype)
@@ -77,13 +69,13 @@ class LinearMap:
             order: Any = "F" if operator.flags.f_contiguous else "C"
             operator = np.asarray(operator, dtype, order)
         self.matrix = operator
-        self.gain = self._probe(1e-3 if single else 1e-6)
+        self.gain = self._probe()
         self.apply, self.adjoint = products(operator, 1 / self.gain)
 
-    def _probe(self, tolerance: float) -> float:
+    def _probe(self) -> float:
         """Return the gain on a random vector, which also reveals a faulty operator."""
         rng = np.random.default_rng(0)
-        w, x = (gaussian(rng, (size,), self.dtype) for size in self.shape)
+        w, x = gaussian(rng, self.shape[:1], self.dtype), self._unknown(rng)
         apply, adjoint = products(self.matrix)
         with np.errstate(invalid="ignore", over="ignore"):
             image = apply(x)
@@ -96,15 +88,52 @@ class LinearMap:
             except NotImplementedError:
                 raise TypeError("operator needs rmatvec, its adjoint") from None
             # A wrong adjoint would make the certificate a false one.
-            if (
-                abs(complex(np.vdot(w, image)) - complex(np.vdot(back, x)))
-                > tolerance * size
-            ):
+            mismatch = abs(complex(np.vdot(w, image)) - complex(np.vdot(back, x)))
+            if mismatch > (1e-3 if self.single else 1e-6) * size:
                 raise ValueError(
                     "operator.rmatvec is not the conjugate transpose of its matvec, "
                     "or the operator is not linear"
                 )
         return size / length(x) or 1.0
+
+    def _unknown(self, rng: np.random.Generator) -> Array:
+        x = gaussian(rng, self.shape[1:], self.dtype)
+        if self.hermitian:
+            square = x.reshape(math.isqrt(x.size), -1)
+            return (square + square.conj().T).ravel()
+        return x
+
+    def balanced(self) -> "tuple[LinearMap, Array | None]":
+        """Return the map with rows of like length, and what they were divided by."""
+        lengths = self._row_lengths()
+        longest = lengths.max()
+        lengths = np.where(lengths > _ROUNDING * longest, lengths, longest)
+        if not _UNEVEN * lengths.min() < longest < np.inf:
+            return self, None
+        units = lengths / longest
+        inverse = scipy.sparse.diags_array(1 / units)
+        scaled = (
+            aslinearoperator(inverse) if self.matrix_free else inverse
+        ) @ self.matrix
+        return LinearMap(scaled, self.dtype, self.single, self.hermitian), units
+
+    def _row_lengths(self) -> Array:
+        if isinstance(self.matrix, np.ndarray):
+            with np.errstate(all="ignore"):
+                return np.sqrt(np.vecdot(self.matrix, self.matrix).real)
+        if not self.matrix_free:
+            return np.sqrt((abs(self.matrix / self.gain) ** 2).sum(axis=1))
+        if self.orthogonal:
+            return np.atleast_1d(self.orthogonal.gains)
+        rng = np.random.default_rng(0)
+        images = (self.apply(self._unknown(rng)) for _ in range(_PROBES))
+        return np.sqrt(sum(np.abs(image) ** 2 for image in images))
+
+    @cached_property
+    def orthogonal(self) -> OrthogonalRows | None:
+        """The operator itself, if its rows are orthogonal."""
+        own = Products(self.apply, self.adjoint)
+        return OrthogonalRows.detected(own, self.shape[0], self.dtype, self.single)
 
     def columns(self, chosen: Array) -> tuple[Products, Array]:
         """Return the products with some columns of a matrix, and their squared norms."""
@@ -116,7 +145,7 @@ class LinearMap:
         return products(part), (abs(part) ** 2).sum(axis=0)
 
     @cached_property
-    def singular(self) -> Singular | None:
+    def singular(self) -> OrthogonalRows | None:
         """The singular value decomposition, unless the operator is too large for it."""
         rows, columns = self.shape
         side = min(rows, columns)
@@ -130,13 +159,14 @@ class LinearMap:
         else:
             matrix = np.array([self.apply(unit) for unit in units]).T
         basis, gains, right = np.linalg.svd(matrix, full_matrices=False)
-        kept = gains > 1e-13 * gains[0]
-        return Singular(basis[:, kept], gains[kept], right[kept])
+        kept = gains > _ROUNDING * gains[0]
+        right = right[kept]
+        return OrthogonalRows(products(right), gains[kept], basis[:, kept], right)
 
     def closest_image(self, y: Array, within: float) -> Array | None:
         """Return y's projection on the range, if that is surely further than `within`."""
-        if self.singular is not None:
-            image = self.singular.basis @ (self.singular.basis.conj().T @ y)
+        if rows := self.orthogonal or self.singular:
+            image = rows.measurements(rows.coordinates(y))
         else:
             system = LinearOperator(
                 self.shape, self.apply, self.adjoint, dtype=self.dtype
@@ -173,26 +203,3 @@ class LinearMap:
     def _single(self) -> Array:
         copy = np.empty_like(self.matrix, "F" if self.dtype.kind == "c" else "f")
         return np.multiply(self.matrix, 1 / self.gain, out=copy, casting="same_kind")
-
-
-def checked_problem(operator: Any, y: Any) -> tuple[LinearMap, Array, np.dtype, bool]:
-    """Check an operator and its measurements, and convert both to double precision.
-
-    Also return the type of the answer, and whether the data has single precision.
-    """
-    if hasattr(operator, "matvec"):
-        operator = aslinearoperator(operator)
-    elif not scipy.sparse.issparse(operator):
-        operator = number_array(operator, "operator", ndim=2)
-    y = finite_array(y, "y", ndim=1)
-    if y.size == 0:
-        raise ValueError("y is empty")
-    if operator.shape[:-1] != y.shape or operator.shape[-1] == 0:
-        raise ValueError(
-            f"operator must have one row for each of the {y.size} entries of y, and a "
-            f"column for each unknown; got shape {operator.shape}"
-        )
-    dtypes = np.dtype(operator.dtype), y.dtype
-    dtype, single = result_dtype(*dtypes), is_single(*dtypes)
-    work = in_double(dtype)
-    return LinearMap(operator, work, single), y.astype(work), dtype, single

@@ -1,30 +1,17 @@
-"""Nuclear-norm minimisation: factored fits, and the choice of the rank between them."""
+"""Nuclear-norm minimisation."""
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from manifoldkit._support.conversion import dense_array
 from manifoldkit._support.validators import check_count
-from manifoldkit.manifolds import RealHypersphere, twin
-from manifoldkit.recovery.factored import FactoredFit
-from manifoldkit.recovery.fitting import fit_factors
-from manifoldkit.recovery.linear_maps import LinearMap, checked_problem
+from manifoldkit.recovery.least_norm import minimize_norm
+from manifoldkit.recovery.measured import Measured, checked_problem
 from manifoldkit.recovery.measurements import MappedMatrix, Measurements
-from manifoldkit.recovery.multipliers import (
-    Candidate,
-    Constraint,
-    Iterate,
-    Model,
-    Survey,
-    minimize_norm,
-)
+from manifoldkit.recovery.nuclear_models import NuclearModel, TraceModel
 from manifoldkit.recovery.results import MatrixRecovery
-from manifoldkit.recovery.spectrum import Spectrum, examine
-from manifoldkit.recovery.subproblem import Subproblem
-from manifoldkit.recovery.vectors import Array, inner, length, narrowed
-
-_MOST_STEPS = 300
+from manifoldkit.recovery.vectors import narrowed
+from manifoldkit.recovery.watch import Callbacks, Watch
+from manifoldkit.solver import StoppingRule
 
 
 def minimize_nuclear_norm(
@@ -33,7 +20,10 @@ def minimize_nuclear_norm(
     shape: tuple[int, int],
     epsilon: float = 0,
     *,
+    psd: bool = False,
     tol: float | None = None,
+    stopping: StoppingRule | None = None,
+    callbacks: Callbacks = (),
 ) -> MatrixRecovery:
     """Minimise ‖X‖_* subject to ‖operator · X.ravel() − y‖ ≤ epsilon, real or complex.
 
@@ -43,133 +33,43 @@ def minimize_nuclear_norm(
         y: The p measurements.
         shape: The rows and columns of X.
         epsilon: The bound on the norm of the noise.
-        tol: The relative duality gap, and the residual allowed above epsilon relative
-            to ‖y‖. By default 1e-6, or 1e-4 for single-precision data.
+        psd: Whether X must be Hermitian and positive semidefinite. Its nuclear norm is
+            then its trace.
+        tol: The relative duality gap, and how far each measurement may be missed beyond
+            epsilon, relative to its scale. By default 1e-6, or 1e-4 for
+            single-precision data.
+        stopping: When to end without a certificate, with the best answer so far. By
+            default after 50,000 steps, or after 20 s if the answer has as many free
+            numbers as there are measurements.
+        callbacks: Functions that get a `RecoveryProgress` at the start and after each
+            step.
 
     Returns:
-        The factors of X, which is `.certified` if both tolerances are met. The rank is
-        found automatically.
+        The factors of X, which is `.certified` if it is within `tol` of the optimum.
+        The rank is found automatically.
     """
+    watch = Watch(stopping, callbacks)
     if dense_array(shape, "shape").shape != (2,):
         raise ValueError(f"shape must be (rows, columns); got {shape!r}")
     rows, columns = (check_count("each entry of shape", size) for size in shape)
-    linear_map, y, dtype, single = checked_problem(operator, y)
-    if linear_map.shape[1] != rows * columns:
-        raise ValueError(
-            f"operator has {linear_map.shape[1]} columns, but a matrix of shape "
-            f"{(rows, columns)} has {rows * columns} entries"
-        )
+    if psd and rows != columns:
+        raise ValueError(f"with psd, shape must be square; got {(rows, columns)}")
+    linear_map, data = checked_problem(operator, y, epsilon, (rows, columns), psd)
     measurements = MappedMatrix(linear_map, (rows, columns))
-    return recover_matrix(measurements, y, epsilon, tol, dtype, single)
+    return recover_matrix(measurements, data, epsilon, psd, tol, watch)
 
 
 def recover_matrix(
     measurements: Measurements,
-    y: Array,
+    data: Measured,
     epsilon: float,
+    psd: bool,
     tol: float | None,
-    dtype: np.dtype,
-    single: bool,
+    watch: Watch,
 ) -> MatrixRecovery:
-    """Solve a checked problem, and return its factors in the type `dtype`."""
-    point, report = minimize_norm(NuclearModel(measurements), y, epsilon, tol, single)
-    left, right = (vectors.astype(dtype, copy=False) for vectors in point.frame)
-    values = narrowed(point.values, dtype)
+    """Solve a checked problem."""
+    model = (TraceModel if psd else NuclearModel)(measurements, noisy=epsilon != 0)
+    point, report = minimize_norm(model, data, epsilon, tol, watch)
+    left, right = (vectors.astype(data.dtype, copy=False) for vectors in point.frame)
+    values = narrowed(point.values, data.dtype)
     return MatrixRecovery(left=left, values=values, right=right, **report)
-
-
-class Findings(NamedTuple):
-    """A*(w) = back, its spectrum, and the level that the spectrum should not pass."""
-
-    w: Array
-    back: Any
-    spectrum: Spectrum
-    level: float
-
-
-class NuclearModel(Model):
-    """The nuclear norm, whose dual is the spectral norm."""
-
-    def __init__(self, measurements: Measurements) -> None:
-        self.measurements = measurements
-        self.map = measurements.map
-
-    def zero(self) -> Iterate:
-        dtype = self.measurements.dtype
-        frame = [np.zeros((size, 0), dtype) for size in self.measurements.shape]
-        return Iterate(np.zeros(0), np.zeros(self.measurements.count, dtype), frame)
-
-    def survey(self, point: Iterate, w: Array, level: float, proof: bool) -> Survey:
-        back = self.measurements.adjoint(w)
-        count = max(6, point.values.size)
-        spectrum = examine(back, point.frame[0], point.frame[1], level, count, proof)
-        return Survey(spectrum.norm, Findings(w, back, spectrum, level))
-
-    def improve(
-        self, point: Iterate, survey: Survey, problem: Subproblem, accuracy: float
-    ) -> tuple[Iterate, bool]:
-        w, back, spectrum, level = survey.findings
-        if point.values.size == 0:
-            level = min(
-                problem.best_multiple(point.image, 0).level, 0.9 * spectrum.norm
-            )
-        # The singular pairs of X, then those that might join them.
-        outside = np.concatenate([spectrum.left, spectrum.right])
-        pairs = np.concatenate([np.concatenate(point.frame), outside], axis=1)
-        pulls = np.concatenate([spectrum.diagonal, spectrum.values])
-        x = self._resized(point.values, pairs, pulls - level)
-        if x.size == 0:
-            return point, False
-        fit = FactoredFit(
-            self.measurements.near(point, w, back),
-            self.measurements,
-            problem,
-            accuracy,
-            soft=pairs / np.sqrt(2),
-            bends=np.maximum(1 - pulls / level, 0),
-        )
-        sphere = twin(RealHypersphere, np.iscomplexobj(x))(*x.shape, inner(x, x))
-        result = fit_factors(fit, sphere, x, fit.solved, _MOST_STEPS)
-        point, exhausted = self._balanced(result.x), result.iterations == _MOST_STEPS
-        best = problem.best_multiple(point.image, point.norm)
-        return point.times(best.scale) if best.scale else self.zero(), exhausted
-
-    def rescue(self, constraint: Constraint) -> Candidate | None:
-        """Solve an equality again with orthonormal rows, which leave it the same."""
-        if constraint.epsilon > 0 or not (self.map and self.map.singular):
-            return None
-        basis, gains, right = self.map.singular
-        if gains.size == 0 or gains[0] < 2 * gains[-1]:
-            return None
-        rows = LinearMap(right, right.dtype, single=False)
-        model = NuclearModel(MappedMatrix(rows, self.measurements.shape))
-        y = (basis.conj().T @ constraint.y) / gains
-        tol = max(0.5 * constraint.tol / max(gains[0] * length(y), 1), 1e-12)
-        point, report = minimize_norm(model, y, 0, tol, single=False)
-        point, w = (
-            self._measured(point.values, point.frame),
-            basis @ (report["dual"] / gains),
-        )
-        return Candidate(point, w, self.survey(point, w, 1.0, proof=True).dual_norm)
-
-    def _resized(self, values: Array, pairs: Array, pulls: Array) -> Array:
-        """Return [L; R] with the columns that a proximal gradient step would leave."""
-        sizes = pulls / self.measurements.mean_curvature
-        kept = sizes > 0
-        kept[: values.size] = values + sizes[: values.size] > 0
-        kept[: min(values.size, 1)] = True
-        sizes[: values.size] = values
-        return pairs[:, kept] * np.sqrt(sizes[kept])
-
-    def _balanced(self, x: Array) -> Iterate:
-        """Return the singular value decomposition of L·Rᴴ."""
-        left, right = map(np.linalg.qr, np.split(x, self.measurements.shape[:1]))
-        u, values, vh = np.linalg.svd(left.R @ right.R.conj().T)
-        kept = values > 1e-13 * values[0]
-        frame = left.Q @ u[:, kept], right.Q @ vh[kept].conj().T
-        return self._measured(values[kept], frame)
-
-    def _measured(self, values: Array, frame: tuple[Array, Array]) -> Iterate:
-        return Iterate(
-            values, self.measurements.apply(frame[0] * values, frame[1]), frame
-        )

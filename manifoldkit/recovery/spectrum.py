@@ -7,6 +7,7 @@ products, and only the last, which has no such cluster, iteratively when it is l
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,10 @@ from manifoldkit.recovery.vectors import Array, gaussian
 
 # Up to this many rows or columns, a dense Gram matrix is quicker than Lanczos.
 _DENSE_SIDE = 400
+# So it is if more than one in this many eigenvectors are wanted.
+_LANCZOS_SHARE = 20
+# Below this share of the level, nothing needs to be known exactly.
+_NEAR = 0.99
 
 
 class Spectrum(NamedTuple):
@@ -41,6 +46,11 @@ def adjoint_product(matrix: Any, vectors: Array) -> Array:
     return (matrix.T @ vectors.conj()).conj()
 
 
+def hermitian_product(matrix: Any, vectors: Array) -> Array:
+    """Return the Hermitian part of the matrix times the vectors."""
+    return (matrix @ vectors + adjoint_product(matrix, vectors)) / 2
+
+
 def examine(
     matrix: Any, u: Array, v: Array, level: float, count: int, proof: bool
 ) -> Spectrum:
@@ -54,15 +64,18 @@ def examine(
         return turned._replace(left=turned.right.conj(), right=turned.left.conj())
     forward, backward = matrix @ v, adjoint_product(matrix, u)
     core = u.conj().T @ forward
-    side = matrix.shape[1]
-    count = min(count, side - v.shape[1])
-    if count == 0:
-        tail, right = 0.0, v[:, :0]
-    elif side <= _DENSE_SIDE or 4 * count > side:
-        tail, right = _tail_by_gram(matrix, backward, v, level, count)
-    else:
-        tail, right = _tail_by_lanczos(matrix, backward, v, count, proof)
+    transpose = matrix.T
 
+    def gram_times(vector: Array) -> Array:
+        image = (transpose @ (matrix @ vector).conj()).conj()
+        return image - backward @ (vector.conj() @ backward).conj()
+
+    def gram() -> Array:
+        return _dense(matrix.conj().T @ matrix) - backward @ backward.conj().T
+
+    top, right = _leading(gram, gram_times, v, (_NEAR * level) ** 2, count, proof)
+    # The Frobenius norm is a bound whatever went wrong.
+    tail = math.sqrt(_energy(matrix) if top is None else top)
     thin = core, backward - v @ core.conj().T, forward - u @ core
     squares = np.linalg.eigvalsh([block.conj().T @ block for block in thin])
     a, b, c = np.sqrt(squares.max(axis=1, initial=0)).tolist()
@@ -74,52 +87,79 @@ def examine(
     return Spectrum(norm, core.diagonal().real, left, values, right)
 
 
+def examine_hermitian(
+    matrix: Any, v: Array, level: float, count: int, proof: bool
+) -> Spectrum:
+    """Do as `examine`, for the greatest eigenvalues of the matrix's Hermitian part."""
+    matrix = (matrix + matrix.conj().T) / 2
+    forward = matrix @ v
+    core = v.conj().T @ forward
+    top, vectors = _leading(
+        lambda: _dense(matrix), matrix.dot, v, _NEAR * level, count, proof
+    )
+    tail = math.sqrt(_energy(matrix)) if top is None else top
+    beside = forward - v @ core
+    a, b = np.linalg.eigvalsh([core, beside.conj().T @ beside]).max(axis=1, initial=0)
+    # The greatest eigenvalue of the 2 × 2 matrix of the blocks' bounds.
+    greatest = (a + tail) / 2 + math.sqrt((a - tail) ** 2 / 4 + b)
+    values = np.vecdot(vectors.T, (matrix @ vectors).T).real
+    return Spectrum(float(greatest), core.diagonal().real, vectors, values, vectors)
+
+
+def _leading(
+    dense: Callable[[], Array],
+    times: Callable[[Array], Array],
+    v: Array,
+    ceiling: float,
+    count: int,
+    proof: bool,
+) -> tuple[float | None, Array]:
+    """Examine a Hermitian matrix, given whole or by its product, outside the span of v.
+
+    Returns:
+        A bound on its eigenvalues, or None if Lanczos iterations failed; and up to
+        `count` leading eigenvectors, unless all eigenvalues are below the `ceiling`.
+    """
+    side, none = len(v), v[:, :0]
+    count = min(count, side - v.shape[1])
+    if count == 0:
+        return 0.0, none
+    margin = 0.0
+    if side <= _DENSE_SIDE or _LANCZOS_SHARE * count > side:
+        matrix = _outside(v, _outside(v, dense()).conj().T)
+        # A Cholesky factor proves that nothing is near the level, at a tenth of the cost.
+        potrf = scipy.linalg.get_lapack_funcs("potrf", (matrix,))
+        if potrf(ceiling * np.eye(side) - matrix, clean=False)[1] == 0:
+            return ceiling, none
+        values, vectors = scipy.linalg.eigh(
+            matrix, subset_by_index=(side - count, side - 1), check_finite=False
+        )
+    else:
+        margin = 1e-9 if proof else 0.0
+        start = gaussian(np.random.default_rng(0), (side,), v.dtype)
+        operator = LinearOperator(
+            (side, side), lambda x: _outside(v, times(_outside(v, x))), dtype=v.dtype
+        )
+        try:
+            values, vectors = eigsh(
+                operator,
+                1 if proof else count,
+                which="LA",
+                v0=start,
+                tol=margin or 1e-2,
+                maxiter=500,
+            )
+        except ArpackError:
+            return None, none
+    return float(values.max(initial=0)) * (1 + margin), vectors[:, values > 0]
+
+
 def _outside(basis: Array, vectors: Array) -> Array:
     return vectors - basis @ (basis.conj().T @ vectors)
 
 
-def _tail_by_gram(
-    matrix: Any, backward: Array, v: Array, level: float, count: int
-) -> tuple[float, Array]:
-    """Return a bound on the last block's norm, and its leading right vectors."""
-    gram = matrix.conj().T @ matrix
-    if scipy.sparse.issparse(gram):
-        gram = gram.toarray()
-    gram = _outside(v, _outside(v, gram - backward @ backward.conj().T).conj().T)
-    side = len(gram)
-    # A Cholesky factor proves that nothing is near the level, at a tenth of the cost.
-    ceiling = 0.99 * level
-    potrf = scipy.linalg.get_lapack_funcs("potrf", (gram,))
-    if potrf(ceiling**2 * np.eye(side) - gram, clean=False)[1] == 0:
-        return ceiling, v[:, :0]
-    values, vectors = scipy.linalg.eigh(
-        gram, subset_by_index=(side - count, side - 1), check_finite=False
-    )
-    return float(np.sqrt(values.max(initial=0))), vectors
-
-
-def _tail_by_lanczos(
-    matrix: Any, backward: Array, v: Array, count: int, proof: bool
-) -> tuple[float, Array]:
-    """The same, with the top Ritz value raised by its tolerance."""
-    transpose, side = matrix.T, matrix.shape[1]
-
-    def gram(vector: Array) -> Array:
-        vector = _outside(v, vector)
-        image = (transpose @ (matrix @ vector).conj()).conj()
-        return _outside(v, image - backward @ (vector.conj() @ backward).conj())
-
-    tolerance = 1e-9 if proof else 1e-2
-    start = gaussian(np.random.default_rng(0), (side,), v.dtype)
-    operator = LinearOperator((side, side), gram, dtype=v.dtype)
-    try:
-        values, vectors = eigsh(
-            operator, 1 if proof else count, v0=start, tol=tolerance, maxiter=500
-        )
-    except ArpackError:
-        # The Frobenius norm is a bound whatever went wrong.
-        return float(np.sqrt(max(_energy(matrix) - _energy(backward), 0))), v[:, :0]
-    return float(np.sqrt(np.abs(values).max() * (1 + proof * tolerance))), vectors
+def _dense(matrix: Any) -> Array:
+    return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
 
 
 def _energy(matrix: Any) -> float:

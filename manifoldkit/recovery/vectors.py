@@ -1,7 +1,8 @@
 """The precision, size and scale of single NumPy arrays."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -10,6 +11,13 @@ from numpy.typing import NDArray
 from manifoldkit.manifolds import manifold
 
 Array = NDArray[Any]
+
+
+class Products(NamedTuple):
+    """x ↦ A·x and w ↦ Aᴴ·w."""
+
+    apply: Callable[[Array], Array]
+    adjoint: Callable[[Array], Array]
 
 
 def in_double(dtype: Any) -> np.dtype:

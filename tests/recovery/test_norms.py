@@ -12,6 +12,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 from manifoldkit import Status
 from manifoldkit.recovery import minimize_l1, minimize_nuclear_norm
 from manifoldkit.recovery.vectors import gaussian
+from tests.support.recovery import assert_optimal
 
 FORMS = [np.asarray, scipy.sparse.csr_array, aslinearoperator]
 
@@ -31,20 +32,6 @@ def measured(rng, x, count, noise=0.0):
     y, error = matrix @ x.ravel(), gaussian(rng, (count,), x.dtype)
     epsilon = noise * norm(y)
     return matrix, y + error * epsilon / norm(error), epsilon
-
-
-def assert_optimal(result, matrix, y, epsilon, tol=1e-6):
-    x, w = result.x, result.dual
-    primal, dual = ("nuc", 2) if x.ndim == 2 else (1, np.inf)
-    back = (matrix.conj().T @ w).reshape(x.shape)
-    bound = (np.vdot(y, w).real - epsilon * norm(w)) / norm(back, dual)
-    residual = norm(matrix @ x.ravel() - y)
-    assert result.certified, result.reason
-    assert result.converged
-    assert result.lower_bound <= bound * (1 + 1e-10)
-    assert_allclose([norm(x, primal), result.value], bound, rtol=1.01 * tol)
-    assert residual <= epsilon + 1.01 * tol * norm(y)
-    assert_allclose(result.residual, residual, atol=1e-10 * norm(y))
 
 
 @pytest.fixture(params=["nuclear", "l1"])
@@ -179,6 +166,15 @@ def test_rows_in_different_units_are_solved(solve, rng):
     y = matrix @ rng.normal(size=12)
 
     assert_optimal(solve(matrix, y), matrix, y, 0)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-4, 0.05])
+def test_an_ill_conditioned_operator_is_solved(solve, noise, rng):
+    mixing = np.linalg.qr(rng.normal(size=(9, 9))).Q * np.logspace(0, -4, 9)
+    matrix = mixing @ rng.normal(size=(9, 12))
+    y = matrix @ rng.normal(size=12)
+
+    assert_optimal(solve(matrix, y, noise * norm(y)), matrix, y, noise * norm(y))
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.complex64])
