@@ -6,6 +6,8 @@ its trust regions do not run at a fixed rank, nor its conjugate gradients in the
 Matrices to complete have a norm near 1, which suits its line search.
 """
 
+from functools import partial
+
 import numpy as np
 from pymanopt import manifolds
 
@@ -19,7 +21,8 @@ def race(job, ours, theirs, optimizers, error):
     """Time `ours()` and `theirs(optimizer)`, whose points have the errors `error(x)`."""
     seconds, result = best_time(ours, 0.4, 20)
     runs = {o: best_time(lambda o=o: theirs(o), 0.4, 20) for o in optimizers}
-    best = min(runs, key=lambda optimizer: runs[optimizer][0])
+    bar = 100 * error(result.x)
+    best = min(runs, key=lambda o: (not error(runs[o][1].point) < bar, runs[o][0]))
     time, peer = runs[best]
     note = f"errors {error(result.x):.0e} and {error(peer.point):.0e}"
     return Row(job, seconds, f"Pymanopt {best.__name__}", time, 2, note)
@@ -57,14 +60,15 @@ def at_fixed_rank(job, misfit, start, rank, error):
 def completion(n, rank, share):
     planted = PlantedCompletion(n, rank, share)
     job = f"Completion: {n:,}×{n:,} of rank {rank}, from {share:.0%}"
-    row = at_fixed_rank(job, planted.misfit, planted.start, rank, planted.error)
     if n < 10_000:
-        return row
+        return at_fixed_rank(job, planted.misfit, planted.start, rank, planted.error)
     criterion = mk.from_functions(value_and_gradient=planted.misfit)
-    peak, _ = peak_megabytes(
-        lambda: mk.minimize(criterion, mk.FixedRank(n, n, rank), planted.start)
+    solve = partial(mk.minimize, criterion, mk.FixedRank(n, n, rank), planted.start)
+    seconds, (peak, result) = best_time(solve)[0], peak_megabytes(solve)
+    note = (
+        f"error {planted.error(result.x):.0e}; {peak:.0f} MB; Pymanopt forms n×n arrays"
     )
-    return row._replace(note=f"{row.note}; {peak:.0f} MB, with the start's SVD")
+    return Row(job, seconds, note=note)
 
 
 def approximation(m, n, rank):
@@ -132,6 +136,7 @@ class Brockett(Peer):
         return self.matrix @ v * self.weights
 
 
+@np.errstate(all="ignore")
 def with_hessian(job, peer, manifold, optimizers):
     x0 = manifold.random_point(3)
     criterion = mk.from_functions(
@@ -157,6 +162,7 @@ def rows():
     yield approximation(30, 20, 3)
     yield approximation(300, 200, 10)
     yield completion(1000, 5, 0.05)
+    yield completion(3000, 10, 0.03)
     yield completion(10_000, 10, 0.01)
     for k, n in (10, 2), (2000, 5):
         balls = mk.Power(mk.PoincareBall(n), k)

@@ -36,7 +36,8 @@ def own_copy(answer: Any, x: Tree, name: str) -> Tree:
     answer = in_factors(answer, x, name)
     if not isinstance(answer, SEQUENCES) or len(answer) != len(x):
         raise ValueError(f"the {name} must have {len(x)} parts, as the point has")
-    return Components([own_copy(*pair, name) for pair in zip(answer, x, strict=True)])
+    parts = [own_copy(*pair, name) for pair in zip(answer, x, strict=True)]
+    return type(x)(parts) if isinstance(x, Components) else Components(parts)
 
 
 def unstack(tree: Tree) -> Iterable[Tree]:

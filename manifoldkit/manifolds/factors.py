@@ -45,7 +45,8 @@ def both_sides(x: Array, z: Tree) -> tuple[Array, Array]:
     u, _, vh = x
     if isinstance(z, tuple):
         left, right = z
-        return left @ (right @ adjoint(vh)), adjoint(adjoint(u) @ left @ right)
+        rows = matmul(matmul(adjoint(u), left), right)
+        return matmul(left, matmul(right, adjoint(vh))), adjoint(rows)
     return z @ adjoint(vh), adjoint(adjoint(u) @ z)
 
 

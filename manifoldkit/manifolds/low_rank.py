@@ -39,7 +39,8 @@ class _LowRank(Manifold):
     n: int = attrs.field(validator=validators.count())
     rank: int = attrs.field(validator=validators.count())
 
-    _traits = Traits(broadcasts=True, ambient_tangents=False)
+    # The factors change continuously, so directions can keep (P, M, Q) as it is.
+    _traits = Traits(plain_tangents=True, ambient_tangents=False)
 
     def __attrs_post_init__(self) -> None:
         if self.rank > (most := min(self.m, self.n)):
@@ -82,11 +83,7 @@ class _LowRank(Manifold):
         return self.project(x, product) + self.project(x, bend)
 
     def transport(self, x: Array, y: Array, v: Array) -> Array:
-        (u, _, vh), (new_u, _, new_vh), (p, m, q) = x, y, v
-        left, new_v = p + u @ m, adjoint(new_vh)
-        columns = left @ matmul(vh, new_v) + u @ (adjoint(q) @ new_v)
-        rows = adjoint(vh) @ (adjoint(left) @ new_u) + q @ matmul(adjoint(u), new_u)
-        return _tangent(y, columns, rows)
+        return _tangent(y, *both_sides(y, as_pair(x, v)))
 
     def retract(self, x: Array, v: Array) -> Array:
         """Return the truncated singular value decomposition of x + v."""
@@ -160,8 +157,8 @@ def _truncated(left: Array, right: Array, model: Array) -> Factors:
 def _tangent(x: Array, columns: Array, rows: Array) -> Components:
     """Return the tangent part of the matrix Z, given Zv and Zᴴu."""
     u, _, vh = x
-    m = adjoint(u) @ columns
-    return Components((columns - u @ m, m, rows - adjoint(m @ vh)))
+    m = matmul(adjoint(u), columns)
+    return Components((columns - matmul(u, m), m, rows - adjoint(matmul(m, vh))))
 
 
 def _from_partials(x: Array, partials: Array) -> Components:

@@ -115,9 +115,15 @@ def polar_factor(matrices: Array, special: bool = False) -> Array:
 
 def q_factor(stepped: Array) -> Array:
     """Return Q of QR, with R's diagonal positive, for a frame plus a tangent."""
-    # Cholesky's way is the quicker, but it loses the digits of 1 + ‖step‖².
-    far = real_inner(stepped, stepped) > stepped.shape[-1] + 16
-    return linalg.orthonormal_basis(stepped, far)
+    return linalg.orthonormal_basis(stepped, is_far(stepped))
+
+
+def is_far(stepped: Array) -> Array:
+    """Tell where a frame plus a tangent is too skewed to orthogonalise by its Gram matrix.
+
+    That way is the quicker, but it loses the digits of 1 + ‖step‖².
+    """
+    return real_inner(stepped, stepped) > stepped.shape[-1] + 16
 
 
 def skew_exp(skew: Array) -> Array:
@@ -137,16 +143,21 @@ def rotation_angles(x: Array, y: Array) -> Array:
 
 def unitary_log(x: Array, y: Array) -> Array:
     """Return a least skew-Hermitian Ω with x exp(Ω) = y; it is real for rotations."""
-    xp = namespace(x)
-    sizes = rotation_angles(x, y)
-    # Cayley's transform is Hermitian with the same eigenvectors. Its pole is turned
-    # into the widest gap of the spectrum.
-    edges = xp.concat([2 * math.pi - sizes[..., :1], sizes, -sizes[..., -1:]], axis=-1)
-    gaps, middles = edges[..., :-1] - edges[..., 1:], edges[..., :-1] + edges[..., 1:]
-    widest = gaps == xp.max(gaps, axis=-1, keepdims=True)
-    turn = math.pi - xp.max(xp.where(widest, middles / 2, 0.0), axis=-1, keepdims=True)
+    xp, chord = namespace(x), y - x
+    # Cayley's transform is Hermitian with the same eigenvectors. Unless all angles are
+    # plainly below 130°, its pole is turned into the widest gap of the spectrum.
+    near = real_inner(chord, chord) < 3.3
+    turn = largest = xp.zeros_like(xp.real(chord[..., 0, :1]))
+    if not all_true(near):
+        sizes = rotation_angles(x, y)
+        largest, least = sizes[..., :1], sizes[..., -1:]
+        edges = xp.concat([2 * math.pi - largest, sizes, -least], axis=-1)
+        gaps, sums = edges[..., :-1] - edges[..., 1:], edges[..., :-1] + edges[..., 1:]
+        widest = gaps == xp.max(gaps, axis=-1, keepdims=True)
+        middle = xp.max(xp.where(widest, sums / 2, 0.0), axis=-1, keepdims=True)
+        turn = select(near, turn, math.pi - middle)
     phase = xp.exp(1j * _as_complex(turn))[..., None]
-    change = _as_complex(adjoint(x) @ (y - x))
+    change = _as_complex(adjoint(x) @ chord)
     identity = linalg.identity_like(change)
     change = phase * change + (phase - 1) * identity
     cayley = -1j * change @ linalg.inverse(change + 2 * identity)
@@ -160,7 +171,7 @@ def unitary_log(x: Array, y: Array) -> Array:
     if is_complex(x):
         return skew
     # At a half turn, rounding need not leave the eigenvectors in conjugate pairs.
-    half_turn = sizes[..., 0] > math.pi - 10 * epsilon(x) ** 0.5
+    half_turn = largest[..., 0] > math.pi - 10 * epsilon(x) ** 0.5
     if not any_true(half_turn):
         return xp.real(skew)
     rotations = to_numpy(adjoint(x) @ y)

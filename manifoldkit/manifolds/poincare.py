@@ -10,6 +10,7 @@ from manifoldkit.arrays import (
     Array,
     Seed,
     Shape,
+    all_true,
     filled,
     namespace,
     ratio,
@@ -70,18 +71,12 @@ class PoincareBall(Manifold):
         return scale(half, scale(half, product) + bend)
 
     def geodesic(self, x: Array, v: Array, t: Array) -> tuple[Array, Array]:
-        """Return the Möbius sum x ⊕ tanh(tλ‖v‖/2) v/‖v‖, and its velocity."""
-        room, length = _room(x), root(_dot(v, v))
-        reach = namespace(x).tanh(t * length / room)
-        w, rest = scale(ratio(reach, length), v), 1 - reach * reach
-        # Written with the sum x + w, the denominator keeps its digits near the edge.
-        middle = x + w
-        gain = room / (_dot(middle, middle) + room * rest)
-        y = _inside(x + scale(gain, w + scale(reach * reach, x)))
-        along, across = _dot(w, v), _dot(x, v)
-        turn = 2 * gain / room * (across + (1 - room) * along)
-        velocity = v + scale(2 * along, x) - scale(turn, w + scale(reach * reach, x))
-        return y, scale(gain * rest / room, velocity)
+        room = _room(x)
+        y, w, heading, gain = _flow(x, room, scale(2 * t / room, v))
+        along = _dot(w, v)
+        turn = 2 * gain / room * (_dot(x, v) + (1 - room) * along)
+        velocity = v + scale(2 * along, x) - scale(turn, heading)
+        return y, scale(gain * _room(w) / room, velocity)
 
     def log(self, x: Array, y: Array) -> Array:
         room, chord = _room(x), y - x
@@ -95,7 +90,7 @@ class PoincareBall(Manifold):
 
     def nearest_point(self, x: Array) -> Array:
         """Return `x`, or NaN unless it is inside the ball."""
-        return _inside(x)
+        return _inside(1.0 * x)
 
     def length_scale(self, x: Array) -> Array:
         return filled(_dot(x, x), 1)
@@ -110,6 +105,14 @@ class PoincareBall(Manifold):
 class _WhitenedBall(WhitenedForm):
     """The tangent v is held as λv."""
 
+    _retraction_curve = Manifold._retraction_curve
+
+    def retract(self, x: Array, v: Array) -> Array:
+        return _flow(x, _room(x), v)[0]
+
+    def transport(self, x: Array, y: Array, v: Array) -> Array:
+        return v
+
     def project(self, x: Array, v: Array) -> Array:
         return v
 
@@ -123,6 +126,17 @@ class _WhitenedBall(WhitenedForm):
         return scale(0.5 * _room(x), v)
 
 
+def _flow(x: Array, room: Array, v: Array) -> tuple[Array, Array, Array, Array]:
+    """Return the Möbius sum y = x ⊕ w = x + gh, w, h and g, for w = tanh(‖v‖/2) v/‖v‖."""
+    length = root(_dot(v, v))
+    reach = namespace(x).tanh(0.5 * length)
+    w, square = scale(ratio(reach, length), v), reach * reach
+    # Written with the sum x + w, the denominator keeps its digits near the edge.
+    middle, heading = x + w, w + scale(square, x)
+    gain = room / (_dot(middle, middle) + room * (1 - square))
+    return _inside(x + scale(gain, heading)), w, heading, gain
+
+
 def _dot(u: Array, v: Array) -> Array:
     return real_inner(u, v, 1)
 
@@ -132,5 +146,5 @@ def _room(x: Array) -> Array:
 
 
 def _inside(x: Array) -> Array:
-    room = _room(x)
-    return scale(select(room > 0, filled(room, 1), filled(room, np.nan)), x)
+    inside = _dot(x, x) < 1
+    return x if all_true(inside) else select(inside, x, np.nan * x)

@@ -7,7 +7,7 @@ import attrs
 
 from manifoldkit._support import validators
 from manifoldkit._support.batching import map_data, nested
-from manifoldkit.arrays import Array, Seed, Shape, namespace, select
+from manifoldkit.arrays import Array, Seed, Shape, namespace, real_inner, select
 from manifoldkit.manifolds.layout import has_parts
 from manifoldkit.manifolds.manifold import Manifold, root
 from manifoldkit.manifolds.traits import (
@@ -47,6 +47,8 @@ class Power(Manifold):
         return self.k * self.base.dimension
 
     def inner(self, x: Array, u: Array, v: Array) -> Array:
+        if self._traits.plain_tangents and not isinstance(u, tuple):
+            return real_inner(u, v, len(self.shape))
         return _total(self._copies.inner(x, u, v))
 
     def project(self, x: Array, v: Array) -> Array:

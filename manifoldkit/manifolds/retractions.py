@@ -6,11 +6,15 @@ from manifoldkit._support import linalg
 from manifoldkit.arrays import (
     Array,
     adjoint,
+    all_true,
     matmul,
     namespace,
     scale,
+    select,
 )
 from manifoldkit.manifolds.matrix_functions import (
+    from_spectrum,
+    is_far,
     polar_factor,
     q_factor,
     skew_exp,
@@ -34,6 +38,13 @@ def frame_geodesic(x: Array, v: Array, t: Array) -> tuple[Array, Array]:
     return y, velocity
 
 
+def _polar(x: Array, v: Array) -> Array:
+    stepped = x + v
+    squares, axes = linalg.eigh(matmul(adjoint(stepped), stepped))
+    frame, near = matmul(stepped, from_spectrum(axes, squares**-0.5)), ~is_far(stepped)
+    return frame if all_true(near) else select(near, frame, polar_factor(stepped))
+
+
 def _cayley(x: Array, v: Array) -> Array:
     """Return (I − W/2)⁻¹(I + W/2)x for the least skew W with Wx = v, in p dimensions."""
     spin = skew_part(matmul(adjoint(x), v))
@@ -44,7 +55,7 @@ def _cayley(x: Array, v: Array) -> Array:
 
 RETRACTIONS: dict[str, Callable[[Array, Array], Array]] = {
     "qr": lambda x, v: q_factor(x + v),
-    "polar": lambda x, v: polar_factor(x + v),
+    "polar": _polar,
     "cayley": _cayley,
     "exp": lambda x, v: frame_geodesic(x, v, 1.0)[0],
 }

@@ -86,7 +86,8 @@ class LBFGS(Direction):
                 v = scale(-gain, point.gradient)
             else:
                 v = -apply(problem, x, point.gradient, initial)
-            return manifold.project(x, v), (None, 0, gain, retain(problem, initial))
+            v = manifold.project(x, v)
+            return v, (None, 0, gain, retain(problem, initial), v)
 
         pairs, count, gain, initial, reciprocal = memory
         packing, steps, changes, curvatures, inverse, last_slopes = pairs
@@ -114,10 +115,11 @@ class LBFGS(Direction):
         weights *= curvatures
         weights += inner_products(problem, x, packing, changes, v, count)
         v = packing.unpack(v - times(steps.mT, times(inverse.mT, weights)))
-        return manifold.project(x, v), (pairs, count, gain, initial)
+        v = manifold.project(x, v)
+        return v, (pairs, count, gain, initial, v)
 
     def learn(self, problem: Problem, move: Move, memory: Tree) -> Tree:
-        pairs, count, gain, initial = memory
+        pairs, count, gain, initial, heading = memory
         if initial and not (self.memory or problem.hooks.curvature_memory):
             return None
         manifold, (start, end, t, velocity) = problem.manifold, move
@@ -133,6 +135,9 @@ class LBFGS(Direction):
             for i in rows_in_use(problem, steps, count, newest):
                 steps = _carried(manifold, move, packing, steps, i)
                 changes = _carried(manifold, move, packing, changes, i)
+        elif not problem.traits.embedded:
+            # The gradients are compared without a transport, and so must the step be.
+            velocity = heading
         step, change = stretch(t, velocity), end.gradient - gradient
         curvature = manifold.inner(y, step, change)
         curvatures = assign(curvatures, (..., newest), curvature)

@@ -188,6 +188,26 @@ def test_a_retraction_and_a_factor_of_one_s_own_keep_the_ambient_gradient():
     centred = target - target.mean(axis=0)
     assert_allclose(result.value, np.sum(np.linalg.svdvals(centred)[2:] ** 2))
     assert len(calls) >= result.iterations
+    alone = mk.minimize(nearness(target), Counted(7, 5, 2))
+    assert_allclose(alone.x.toarray(), truncated(target, 2), atol=1e-4)
+
+
+@steppers
+@pytest.mark.parametrize("values", [[1, 1, 1], [1, 0.3, 0.1]], ids=["equal", "apart"])
+def test_completion_ends_soon_whatever_the_singular_values(stepper, values):
+    u, v = mk.Stiefel(40, 3).random_point(0, (2,))
+    truth, known = u * values @ v.T, np.random.default_rng(0).random((40, 40)) < 0.6
+
+    def both(x):
+        misses = known * (x.toarray() - truth)
+        return np.sum(misses**2), 2 * misses
+
+    criterion = mk.from_functions(value_and_gradient=both)
+    result = mk.minimize(criterion, mk.FixedRank(40, 40, 3), stepper=stepper)
+
+    assert result.converged
+    assert result.iterations < 200
+    assert_allclose(result.x.toarray(), truth, atol=1e-7)
 
 
 @pytest.mark.parametrize("from_data", [True, False])

@@ -1,7 +1,5 @@
 """The spread of points about a centre, on any manifold with a logarithm."""
 
-import math
-
 import attrs
 import numpy as np
 
@@ -28,6 +26,7 @@ from manifoldkit.arrays import (
     filled,
     finite,
     namespace,
+    ratio,
     rows_where,
     scale,
     select,
@@ -37,14 +36,12 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.criteria.criterion import Evaluation
 from manifoldkit.criteria.hooks import TunedCriterion
-from manifoldkit.manifolds import Manifold, PoincareBall, Power
+from manifoldkit.manifolds import Manifold, Power
 from manifoldkit.manifolds.layout import expanded
 from manifoldkit.manifolds.points import batch_shape
-from manifoldkit.manifolds.traits import traits_of, working_form
+from manifoldkit.manifolds.traits import working_form
 
-# Points within this distance of a mean have no other, if the curvature is at most 4.
-CONVEX_RADIUS = math.pi / 4
-# Beyond it, solves from this many of the points challenge the mean.
+# A mean that may not be the only one is challenged from this many of the points.
 FURTHER_STARTS = 8
 
 
@@ -62,10 +59,8 @@ class GeodesicVariance(TunedCriterion):
         power = Power(working_form(manifold, False), weights.shape[-1])
         shapes = [tuple(weights.shape[:-1]), batch_of(manifold)]
         shape = *common_batch(shapes, "the points and the manifold"), power.k
-        (points, weights), ndim = (
-            expanded((points, weights), weights.ndim, shape),
-            len(shape),
-        )
+        points, weights = expanded((points, weights), weights.ndim, shape)
+        ndim = len(shape)
         nearest = power.nearest_point(points)
         # Points that are on the manifold stay as they are, even at its edge.
         sizes = ambient_norm(nearest, ndim)
@@ -94,34 +89,35 @@ class GeodesicVariance(TunedCriterion):
 
     def start(self, manifold: Manifold, maximize: bool) -> Array:
         """Return the better of the Euclidean mean and the heaviest point."""
-        heaviest = self._point(namespace(self.weights).argmax(self.weights, axis=-1))
-        heaviest = manifold.nearest_point(heaviest)
+        index = namespace(self.weights).argmax(self.weights, axis=-1)
+        heaviest = manifold.nearest_point(self._pick(self._points, index))
         middle = manifold.nearest_point(weighted_sum(self.weights, self._points))
         return select(self.value(middle) <= self.value(heaviest), middle, heaviest)
 
     def further_starts(
         self, manifold: Manifold, maximize: bool, x: Array, value: Array
     ) -> tuple[Array, Array] | None:
-        """Return points from far to near, unless all are close or space is not round."""
-        if traits_of(manifold).flat or isinstance(manifold, PoincareBall):
-            return None
-        xp = namespace(x)
-        squares = xp.where(self.weights > 0, self._logs(x)[1], 0.0)
-        doubtful = finite(value) & (xp.max(squares, axis=-1) > CONVEX_RADIUS**2)
+        """Return points from far to near, where a second way may lead to some point."""
+        xp, (logs, squares) = namespace(x), self._logs(x)
+        squares = xp.where(self.weights > 0, squares, 0.0)
+        # Any better mean is within twice the root of the value.
+        length = xp.max(squares, axis=-1) ** 0.5
+        reach = length + 2 * value**0.5
+        farthest = self._pick(logs, xp.argmax(squares, axis=-1))
+        try:
+            beyond = manifold.exp(x, scale(ratio(reach, length), farthest))
+            doubtful = manifold.distance(x, beyond) < 0.99 * reach
+        except NotImplementedError:
+            doubtful = finite(value)
         if not any_true(doubtful):
             return None
-        rows, order = (
-            rows_where(xp.reshape(doubtful, (-1,))),
-            xp.argsort(-squares, axis=-1),
-        )
-        last, count = (
-            xp.count_nonzero(squares, axis=-1),
-            min(FURTHER_STARTS, self.power.k),
-        )
+        rows = rows_where(xp.reshape(doubtful, (-1,)))
+        count = min(FURTHER_STARTS, self.power.k)
+        order, last = xp.argsort(-squares, axis=-1), xp.count_nonzero(squares, axis=-1)
         starts = []
         for i in range(count):
             index = xp.take_along_axis(order, (last * i // count)[..., None], axis=-1)
-            point = manifold.nearest_point(self._point(index[..., 0]))
+            point = manifold.nearest_point(self._pick(self._points, index[..., 0]))
             starts.append(
                 take(point, rows)
                 if value.ndim
@@ -136,11 +132,11 @@ class GeodesicVariance(TunedCriterion):
     def _points(self) -> Array:
         return _arrays(self.data)
 
-    def _point(self, index: Array) -> Array:
-        """Return each problem's point at its `index`."""
+    def _pick(self, tree: Tree, index: Array) -> Array:
+        """Return each problem's point or tangent at its `index`."""
         xp = namespace(index)
         chosen = xp.arange(self.power.k, device=index.device) == index[..., None]
-        return weighted_sum(xp.astype(chosen, self.weights.dtype), self._points)
+        return weighted_sum(xp.astype(chosen, self.weights.dtype), tree)
 
     def _logs(self, x: Array) -> tuple[Array, Array]:
         """Return the tangent from `x` to each point, and its squared length."""
