@@ -108,6 +108,7 @@ class ConstrainedLoop(Loop):
 
         x, running = now.outcome.x, now.outcome.status == RUNNING
         far = ambient_norm(x - old.x, ndim) > FAR_MOVE * ambient_norm(old.x, ndim)
+        far = far | (gain > FAR_MOVE * now.balance.reach)
         stale = running & far & (length > now.floors.length)
         return now._replace(balance=on_rows(stale, balance_at, now.balance, problem, x))
 

@@ -7,9 +7,11 @@ import numpy as np
 from manifoldkit._support.batching import replace
 from manifoldkit.arrays import (
     Array,
+    any_true,
     convert_like,
     filled,
     finite,
+    larger,
     namespace,
     ratio,
     scale,
@@ -18,12 +20,11 @@ from manifoldkit.arrays import (
 from manifoldkit.criteria.array_function import evened, row_packing
 from manifoldkit.manifolds.points import dimension_of
 from manifoldkit.problem import Point, Problem
+from manifoldkit.solver.models import entry_units
 from manifoldkit.solver.scales import calibrated
 
 # Random directions, enough to put a slope within a small factor.
 PROBES = 4
-# At first a penalty's curvature is this many times the criterion's.
-STIFFNESS = 10
 # A point or an entry that heads for zero is measured by this share of the start.
 LEAST_SIZE = 1e-3
 
@@ -36,10 +37,10 @@ class Floors(NamedTuple):
 
 
 class Balance(NamedTuple):
-    """The criterion's change over the point's size, and the penalties that match it."""
+    """The change of the criterion, and of each constraint, over the point's size."""
 
     reach: Array
-    penalties: Array
+    slopes: Array
 
 
 def floors_at(problem: Problem, start: Point, tolerance: float) -> Floors:
@@ -60,12 +61,38 @@ def balance_at(problem: Problem, x: Array) -> Balance:
     problem = problem._replace(criterion=replace(problem.criterion, penalties=None))
     point = problem.evaluate(x)
     problem = calibrated(problem, point)
-    reach = problem.gradient_scale * problem.length
+    reach, tangents = (
+        problem.gradient_scale * problem.length,
+        random_tangents(problem, point),
+    )
+    if problem.traits.flat:
+        reach, tangents = _in_entry_units(problem, point, reach, tangents)
     reach = select(reach > 0, reach, filled(reach, 1))
     # A long step also feels a constraint that is level here.
-    changes = _changes(problem, point, random_tangents(problem, point), 0.1)
-    slopes = evened(changes * dimension_of(problem.manifold) ** 0.5, 5)
-    return Balance(reach, scale(STIFFNESS * reach, slopes**-2))
+    changes = _changes(problem, point, tangents, 0.1)
+    slopes = evened(changes * dimension_of(problem.manifold) ** 0.5, 8)
+    return Balance(reach, slopes)
+
+
+def _in_entry_units(
+    problem: Problem, point: Point, reach: Array, tangents: list[Array]
+) -> tuple[Array, list[Array]]:
+    """Stretch the probes along the entries to which the criterion is far less sensitive.
+
+    One penalty for all would be a wall to those.
+    """
+    manifold, x = problem.manifold, point.x
+    xp, packing = namespace(x), row_packing(x, point.value.ndim)
+    units = entry_units(problem, point, packing)
+    if not any_true(uneven := xp.max(units, axis=-1) > 1):
+        return reach, tangents
+    weights = units / xp.mean(units**2, axis=-1, keepdims=True) ** 0.5
+    stretched = [packing.unpack(weights * packing.pack(v)) for v in tangents]
+    bend = sum(abs(manifold.inner(x, v, problem.hessian(point, v))) for v in stretched)
+    slope = xp.linalg.vector_norm(weights * packing.pack(point.gradient), axis=-1)
+    own = larger(bend / PROBES, slope * problem.length)
+    reach, chosen = select(uneven, (own, tuple(stretched)), (reach, tuple(tangents)))
+    return reach, list(chosen)
 
 
 def constraint_units(problem: Problem, point: Point, floors: Floors) -> Array:

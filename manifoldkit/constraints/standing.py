@@ -24,6 +24,8 @@ from manifoldkit.problem import Point, Problem
 from manifoldkit.result import Status
 from manifoldkit.solver.outcomes import Outcome
 
+# At first a penalty's curvature is this many times the criterion's.
+STIFFNESS = 10
 # Penalties rise tenfold unless a round cuts the violation to the first share, and a
 # hundredfold if it leaves more than the second.
 GOOD_SHARE, POOR_SHARE = 0.5, 0.95
@@ -45,7 +47,7 @@ class Standing(NamedTuple):
         outcome: The last point that was accepted. Its multipliers are one row.
         nearest: The least of the local minima of the violation that were met.
         slack: How far the outcome is from meeting each constraint.
-        boosts: How many times each penalty exceeds that of the balance.
+        boosts: The factor by which each penalty has been raised.
         judged: The next round runs until the solver's own test of convergence.
     """
 
@@ -61,7 +63,8 @@ class Standing(NamedTuple):
     @property
     def penalties(self) -> Array:
         """Each constraint's ρ."""
-        return self.boosts * self.balance.penalties
+        reach, slopes = self.balance
+        return scale(STIFFNESS * reach, self.boosts / slopes**2)
 
 
 def first_standing(
@@ -103,30 +106,26 @@ def after_round(
         multipliers=lagrangian.estimates(row) + blank[..., None],
     )
     units = xp.maximum(constraint_units(problem, point, now.floors), abs(slack))
-    weights = xp.where(units > 0, 1 / units, 0.0)
-    gaps, earlier = abs(slack) * weights, now.slack * weights
-    widest = xp.max(gaps, axis=-1)
-    left = (real_inner(gaps, gaps, 1) / real_inner(earlier, earlier, 1)) ** 0.5
+    widest = xp.max(xp.where(units > 0, abs(slack) / units, 0.0), axis=-1)
+    pressure, before = _pressure(now, slack), _pressure(now, now.slack)
+    left, distances = (pressure / before) ** 0.5, slack / now.balance.slopes
+    remote = (widest > LEEWAY) & (real_inner(distances, distances, 1) > LEEWAY**2)
 
     feasible, runaway = widest <= tolerance, found.status == int(Status.UNBOUNDED)
     ended = ~finite(blank) | (feasible & (runaway | now.judged))
     for status in _BUDGETS:
         ended = ended | (found.status == int(status))
     going = ~(feasible | ended)
-    strayed = going & (runaway | ((widest > LEEWAY) & (left > 1.01)))
+    strayed = going & (runaway | (remote & (left > 1.01)))
     # While a round gains far more than the last update explains, the point is still on
     # its way, and the violation says nothing about the penalties.
-    explained = 10 * _pressure(now, now.slack) + 100 * problem.epsilon * abs(
-        found.value
-    )
+    explained = 10 * before + 100 * problem.epsilon * abs(found.value)
     slow = going & ~strayed & (gain <= explained) & (left > GOOD_SHARE)
     poor = slow & (left > POOR_SHARE)
     span = now.balance.reach + abs(new.value - old.value)
-    stuck = (poor | (strayed & ~runaway)) & (
-        _pressure(now, slack) > OVERWHELMING * span
-    )
+    stuck = (poor | (strayed & ~runaway)) & (pressure > OVERWHELMING * span)
 
-    raised = (strayed | slow)[..., None] & (gaps > 0.01 * widest[..., None])
+    raised = (strayed | slow)[..., None] & (slack != 0)
     growth = select(poor, filled(left, 100), filled(left, 10))
     outcome, slack = select(strayed & ~stuck, (old, now.slack), (new, slack))
     outcome = outcome._replace(

@@ -134,9 +134,10 @@ class KrylovModel:
     def __init__(self, problem: Problem, point: Point, noise: Array) -> None:
         self.problem, self.point, self.noise = problem, point, noise
         self._packing = packing_for(point.gradient, noise.ndim)
-        self._rng = np.random.default_rng(0)
         preconditioner = refresh(problem, point, None)
-        units = self._units() if problem.traits.flat and not preconditioner else None
+        units = None
+        if problem.traits.flat and not preconditioner:
+            units = self._packing, entry_units(problem, point, self._packing) ** 2
         unscaled = problem._replace(gradient_scale=problem.length)
         self._quadratic = Quadratic(unscaled, point, preconditioner, units)
         self._most = min(2 * dimension_of(problem.manifold), 1000)
@@ -165,7 +166,8 @@ class KrylovModel:
     ) -> Iterator[tuple[Array, Array]]:
         """Yield a step of the point's size along negative curvature, if any is found."""
         problem, point, manifold = self.problem, self.point, self.problem.manifold
-        v = manifold.project(point.x, self._packing.unpack(self._signs()))
+        signs = _signs(np.random.default_rng(1), self._packing.pack(point.gradient))
+        v = manifold.project(point.x, self._packing.unpack(signs))
         v = scale(1e-6 * problem.length / manifold.norm(point.x, v), v)
         # With this for a gradient, only negative curvature leads far.
         share = 30 * problem.epsilon**0.5
@@ -173,33 +175,6 @@ class KrylovModel:
         share = manifold.norm(point.x, v) / problem.length
         if any_true(unsure := asked & (share > 1e-3)):
             yield scale(ratio(filled(share, 1), share), v), unsure
-
-    def _signs(self) -> Array:
-        row = self._rng.choice([-1.0, 1.0], self._packing.size)
-        return convert_like(row, self.noise) + 0 * self.noise[..., None]
-
-    def _units(self) -> tuple[Packing, Array] | None:
-        """Return a unit for each entry in which the Hessian's rows are about as long.
-
-        Each round measures the rows by a few random products, and halves the orders of
-        magnitude between them (Bradley and Murray, 2011).
-        """
-        xp, packing = namespace(self.noise), self._packing
-        units = 1 + 0 * self._signs()
-        for _ in range(10):
-            probes = (packing.unpack(units * self._signs()) for _ in range(4))
-            rows = sum(
-                (units * packing.pack(self.problem.hessian(self.point, v))) ** 2
-                for v in probes
-            )
-            rows = rows / xp.max(rows, axis=-1, keepdims=True)
-            rows = xp.where(finite(rows) & (rows > 0), rows, 1.0)
-            # Four products tell a row's length only to within a factor of some tens.
-            uneven = xp.min(rows, axis=-1, keepdims=True) < 1e-5
-            if not any_true(uneven):
-                break
-            units = xp.where(uneven, units * rows**-0.25, units)
-        return packing, units**2
 
     def _solve(self, gradient: Array, share: float, steps: int) -> tuple[Array, Array]:
         manifold, x = self.problem.manifold, self.point.x
@@ -210,3 +185,31 @@ class KrylovModel:
         given = gradient, uphill, limit, filled(limit, share), steps
         found = minimize_quadratic(self._quadratic, *given)
         return found.step, found.decrease
+
+
+def entry_units(problem: Problem, point: Point, packing: Packing) -> Array:
+    """Return a unit for each entry in which the Hessian's rows are about as long.
+
+    Each round measures the rows by a few random products, and halves the orders of
+    magnitude between them (Bradley and Murray, 2011).
+    """
+    xp, rng = namespace(point.value), np.random.default_rng(0)
+    units = xp.ones_like(packing.pack(point.gradient))
+    for _ in range(10):
+        probes = (packing.unpack(units * _signs(rng, units)) for _ in range(4))
+        rows = sum(
+            (units * packing.pack(problem.hessian(point, v))) ** 2 for v in probes
+        )
+        rows = rows / xp.max(rows, axis=-1, keepdims=True)
+        rows = xp.where(finite(rows) & (rows > 0), rows, 1.0)
+        # Four products tell a row's length only to within a factor of some tens.
+        uneven = xp.min(rows, axis=-1, keepdims=True) < 1e-5
+        if not any_true(uneven):
+            break
+        units = xp.where(uneven, units * rows**-0.25, units)
+    return units
+
+
+def _signs(rng: np.random.Generator, model: Array) -> Array:
+    signs = convert_like(rng.choice([-1.0, 1.0], model.shape[-1]), model)
+    return signs + namespace(model).zeros_like(model)
