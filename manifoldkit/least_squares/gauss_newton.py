@@ -30,8 +30,8 @@ class LinearModel(NamedTuple):
     are scaled to a common length. That frees a step from the units of the point.
 
     Attributes:
-        jacobian: The Jacobian along the members of the frame.
-        frame: Tangents that span the rest, as rows; None for the entries themselves.
+        jacobian: The Jacobian along the members of the frame, if there is one.
+        frame: Rows that span the tangents; None for the point's own entries.
         units: What each column is divided by.
         axes: The matrix that takes z to a combination of the frame's members.
         squares: The squared singular values; infinite where they are mere rounding.
@@ -41,7 +41,7 @@ class LinearModel(NamedTuple):
         regular: The Jacobian has the rank of the manifold's dimension.
     """
 
-    jacobian: Array
+    jacobian: Array | None
     frame: Array | None
     units: Array
     axes: Array
@@ -75,11 +75,13 @@ class LinearModel(NamedTuple):
         return row_packing(point.gradient, row.ndim - 1).unpack(row)
 
     def correction(
-        self, z: Array, damping: Array, change: Array
+        self, point: Point, end: Point, z: Array, damping: Array
     ) -> tuple[Array, Array]:
-        """Return the step that undoes what `change` adds to Az, and about its gain."""
-        surprise = change - matvec(self.jacobian, matvec(self.axes, z))
-        slopes = matvec(self.axes.mT, transposed_product(self.jacobian, surprise))
+        """Return the step that undoes what the model missed at `end`, and its gain."""
+        jacobian = point.shared.matrix if self.jacobian is None else self.jacobian
+        expected = point.shared.row + matvec(jacobian, matvec(self.axes, z))
+        slopes = transposed_product(jacobian, end.shared.row - expected)
+        slopes = matvec(self.axes.mT, slopes)
         bend = slopes / (self.squares + damping[..., None])
         return -bend, real_inner(bend, slopes, 1)
 
@@ -112,20 +114,16 @@ def linear_model(problem: Problem, point: Point, units: Array | None) -> LinearM
     )
     slopes = matvec(axes.mT, transposed_product(jacobian, point.shared.row))
     effects = lengths * sizes
-    promise, reach = (
-        real_inner(slopes, slopes / squares, 1),
-        real_inner(effects, effects, 1),
-    )
     return LinearModel(
-        jacobian,
-        frame,
-        units,
-        axes,
-        squares,
-        slopes,
-        promise,
-        reach**0.5,
-        squares[..., -dimension] < xp.inf,
+        jacobian=None if frame is None else jacobian,
+        frame=frame,
+        units=units,
+        axes=axes,
+        squares=squares,
+        slopes=slopes,
+        promise=real_inner(slopes, slopes / squares, 1),
+        reach=real_inner(effects, effects, 1) ** 0.5,
+        regular=squares[..., -dimension] < xp.inf,
     )
 
 

@@ -118,11 +118,7 @@ def _descend(
     end, visible = _reached(problem, point, model, z), promise > noise
     gain = size - end.value / problem.factor
     if any_true(poor := visible & (gain < 0.75 * promise)):
-        # What the model missed is the residuals' curvature along the step.
-        bend, more = model.correction(z, damping, end.shared.row - point.shared.row)
-        poor = poor & (more > 0.1 * promise) & (real_inner(bend, bend, 1) < extent / 4)
-        bent = on_rows(poor, _reached, end, problem, point, model, z + bend)
-        end = select(bent.value < end.value, bent, end) if any_true(poor) else end
+        end = on_rows(poor, _bent, end, problem, point, model, z, damping, end)
         gain = size - end.value / problem.factor
     moved = (gain > select(visible, 1e-3 * promise, -noise)) & finite(end.gradient_norm)
     length, fair = extent**0.5, moved & (gain > 0.25 * promise)
@@ -133,8 +129,36 @@ def _descend(
         return end, radius, moved
     # Far outside the model's reach, the value may be huge or NaN.
     radius = select(moved | (gain > -1e3 * size), radius, radius / 8)
-    stay = select(moved, end, point), radius, moved
-    return on_rows(~moved & visible, _descend, stay, problem, point, model, radius)
+    found = end, radius, moved
+    return on_rows(~moved, _retried, found, problem, point, model, radius, visible)
+
+
+def _retried(
+    problem: Problem, point: Point, model: LinearModel, radius: Array, hopeful: Array
+) -> tuple[Point, Array, Array]:
+    stay = point, radius, filled(hopeful, False)
+    return on_rows(hopeful, _descend, stay, problem, point, model, radius)
+
+
+def _bent(
+    problem: Problem,
+    point: Point,
+    model: LinearModel,
+    z: Array,
+    damping: Array,
+    end: Point,
+) -> Point:
+    """Correct the step to `end` for the residuals' curvature along it, where that pays.
+
+    This is geodesic acceleration (Transtrum and Sethna, 2012), at no extra evaluation
+    for a step that keeps its promise.
+    """
+    bend, gain = model.correction(point, end, z, damping)
+    short = real_inner(bend, bend, 1) < real_inner(z, z, 1) / 4
+    if not any_true(pays := short & (gain > -0.1 * real_inner(z, model.slopes, 1))):
+        return end
+    bent = on_rows(pays, _reached, end, problem, point, model, z + bend)
+    return select(bent.value < end.value, bent, end)
 
 
 def _reached(problem: Problem, point: Point, model: LinearModel, z: Array) -> Point:
