@@ -152,6 +152,11 @@ class Problem(NamedTuple):
         )
 
 
+def as_estimate(point: Point) -> Point:
+    """Mark a point whose value and gradient are not exact, so that it is not judged."""
+    return point._replace(gradient_norm=filled(point.value, math.nan))
+
+
 def pose(criterion: Criterion, manifold: Manifold, maximize: bool = False) -> Problem:
     """Return the problem of a bound pair, as yet without its scales."""
     hooks, traits = hooks_of(criterion), traits_of(manifold)

@@ -1,7 +1,7 @@
 """The criterion that is a mean over samples, and the stepper that draws from them."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import attrs
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from manifoldkit._support.batching import Datum, data_of, nested, replace
 from manifoldkit._support.seeds import start_generator
 from manifoldkit._support.validators import check_count
-from manifoldkit.arrays import Array, Tree, any_true, filled, namespace, select
+from manifoldkit.arrays import Array, Tree, any_true, finite, namespace, select
 from manifoldkit.criteria.criterion import Criterion, Evaluation
 from manifoldkit.criteria.function_criterion import Function
 from manifoldkit.criteria.functions import from_functions
@@ -17,12 +17,14 @@ from manifoldkit.criteria.hooks import TunedCriterion
 from manifoldkit.linesearch import ScheduledStep
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.minibatches.adam import Adam
-from manifoldkit.problem import Point, Problem
+from manifoldkit.problem import Point, Problem, as_estimate
 from manifoldkit.steppers.line_steppers import LineStepper, RetractionStepper
 from manifoldkit.steppers.stepper import Stepper
 
 # The orders of the samples come from streams beyond any that random starts use.
 FIRST_STREAM = 2**31
+# A test of convergence evaluates all the samples, which adds about a tenth at this rate.
+PASSES_PER_TEST = 4
 
 
 def from_samples(
@@ -37,8 +39,8 @@ def from_samples(
     """Make the criterion that is a mean over samples, of which each step sees a few.
 
     The default stepper is `Adam` with a falling `ScheduledStep`. The samples are shuffled
-    for each pass by the solver's `rng`. All of them are evaluated at the start, after
-    each pass and at the end, so the result and any claim of convergence are exact. A
+    for each pass by the solver's `rng`. All of them are evaluated after every fourth
+    pass and at the end, so the result and any claim of convergence are exact. A
     stepper that searches needs exact values, and gets all the samples at each step.
 
     Args:
@@ -70,7 +72,7 @@ def from_samples(
             "samples must be arrays with the same number of rows, at least one, "
             f"but they have {counts}"
         )
-    return SampleMean(counts[0], int(batch_size), function)
+    return SampleMean(counts[0], min(int(batch_size), counts[0]), function)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -87,7 +89,7 @@ class SampleMean(TunedCriterion):
         return replace(self, function=self.function.bind(manifold)[0]), manifold
 
     def stepper(self, given: Stepper | None, seed: int) -> Stepper | None:
-        if self.batch_size >= self.count:
+        if self.batch_size == self.count:
             return given
         stepper = given or RetractionStepper(
             Adam(relative=True), ScheduledStep(_falling)
@@ -97,29 +99,29 @@ class SampleMean(TunedCriterion):
         return stepper
 
     def evaluate(self, x: Array) -> Evaluation:
-        value = gradient = None
-        for first in range(0, self.count, self.batch_size):
-            rows = np.arange(first, min(first + self.batch_size, self.count))
-            part, share = self.minibatch(rows).evaluate(x), len(rows) / self.count
-            terms = share * part.value, share * part.gradient
-            value, gradient = (
-                (value + terms[0], gradient + terms[1]) if first else terms
-            )
-        return Evaluation(value, gradient)
+        size, count = self.batch_size, self.count
+        value, gradient, _ = self.minibatch(slice(size)).evaluate(x)
+        for first in range(size, count, size):
+            part = self.minibatch(slice(first, min(first + size, count))).evaluate(x)
+            if (share := (count - first) / size) < 1:
+                part = Evaluation(share * part.value, share * part.gradient)
+            value, gradient = value + part.value, gradient + part.gradient
+        return Evaluation(size / count * value, size / count * gradient)
 
-    def minibatch(self, rows: np.ndarray) -> Criterion:
+    def minibatch(self, rows: slice | np.ndarray) -> Criterion:
         """Return the mean over the samples at `rows`."""
-        data = tuple(
-            Datum(_taken(array, rows, array.ndim - ndim), ndim)
-            for array, ndim in self.function.data
-        )
-        return replace(self.function, data=data)
+        data = [Datum(_taken(rows, a, ndim), ndim) for a, ndim in self.function.data]
+        return replace(self.function, data=tuple(data))
+
+    def _fed_through(self, convert: Function) -> Self:
+        return replace(self, function=self.function._fed_through(convert))
 
 
-def _taken(array: Array, rows: np.ndarray, axis: int) -> Array:
-    if type(array) is np.ndarray:
-        # `take` would first copy the whole of an array that is not stored by rows.
-        return array[(slice(None),) * axis + (rows,)]
+def _taken(rows: slice | np.ndarray, array: Array, core_ndim: int) -> Array:
+    axis = array.ndim - core_ndim
+    if type(array) is np.ndarray or isinstance(rows, slice):
+        # NumPy's `take` would first copy the whole of an array that is not stored by rows.
+        return array[(slice(None),) * axis + (rows, ...)]
     xp = namespace(array)
     return xp.take(array, xp.asarray(rows, device=array.device), axis=axis)
 
@@ -132,8 +134,9 @@ def _falling(step: int) -> float:
 class _Shuffle:
     """The order of the samples in one pass, which all problems of a batch share."""
 
-    def __init__(self, count: int, seed: int, epoch: int) -> None:
-        self.order = start_generator(seed, FIRST_STREAM + epoch).permutation(count)
+    def __init__(self, rng: np.random.Generator, count: int, size: int) -> None:
+        # The last minibatch is filled up from the first, as a smaller one is noisier.
+        self.rows = np.resize(rng.permutation(count), (math.ceil(count / size), size))
 
 
 @attrs.frozen(eq=False)
@@ -147,18 +150,29 @@ class _MinibatchStepper(Stepper):
         self, problem: Problem, point: Point, memory: Tree
     ) -> tuple[Point, Tree, Array]:
         whole: Any = problem.criterion
-        steps, shuffle, estimate, inner = memory or (0, None, point, None)
-        size, per_pass = whole.batch_size, math.ceil(whole.count / whole.batch_size)
-        epoch, place = divmod(steps, per_pass)
-        if shuffle is None or not place:
-            shuffle = _Shuffle(whole.count, self.seed, epoch)
-        # The last minibatch is filled up from the first, as a smaller one is noisier.
-        rows = shuffle.order.take(place * size + np.arange(size), mode="wrap")
-        view = problem._replace(criterion=whole.minibatch(rows))
+        if memory is None:
+            norm = problem.manifold.norm(point.x, point.gradient)
+            memory = 0, None, point._replace(gradient_norm=norm), None
+        steps, shuffle, estimate, inner = memory
+        per_pass = math.ceil(whole.count / whole.batch_size)
+        passes, place = divmod(steps, per_pass)
+        if not place:
+            shuffle = _Shuffle(
+                self._generator(1 + passes), whole.count, whole.batch_size
+            )
+        view = problem._replace(criterion=whole.minibatch(shuffle.rows[place]))
         end, inner, _ = self.inner.step(view, estimate, inner)
         if any_true(stayed := end.value == estimate.value):
-            end = select(stayed, view.evaluate(end.x), end)
-        memory = steps + 1, shuffle, end, inner
-        if place + 1 == per_pass:
-            return problem.evaluate(end.x), memory, False
-        return end._replace(gradient_norm=filled(end.value, math.nan)), memory, False
+            fresh = view.evaluate(end.x)
+            end = select(stayed & finite(fresh.value + fresh.gradient_norm), fresh, end)
+        tested = (steps + 1) % (PASSES_PER_TEST * per_pass) == 0
+        shown = problem.evaluate(end.x) if tested else as_estimate(end)
+        return shown, (steps + 1, shuffle, end, inner), False
+
+    def _opening(self, problem: Problem) -> Problem:
+        whole: Any = problem.criterion
+        rows = self._generator(0).choice(whole.count, whole.batch_size, replace=False)
+        return problem._replace(criterion=whole.minibatch(rows))
+
+    def _generator(self, stream: int) -> np.random.Generator:
+        return start_generator(self.seed, FIRST_STREAM + stream)

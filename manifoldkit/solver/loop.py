@@ -20,7 +20,7 @@ from manifoldkit.arrays import (
     select,
     take,
 )
-from manifoldkit.problem import Point, Problem, problems_at
+from manifoldkit.problem import Point, Problem, as_estimate, on_rows, problems_at
 from manifoldkit.result import Status
 from manifoldkit.solver.convergence import Judge
 from manifoldkit.solver.doubt import Previous
@@ -69,12 +69,16 @@ class Loop(NamedTuple):
             rival: The criterion's values to beat. A run that plainly will not ends.
             finished: Gets the positions and outcomes of problems as they stop.
         """
-        problem, point = evaluate_start(problem, x)
+        whole, opening = problem.criterion, self.stepper._opening(problem)
+        problem, point = evaluate_start(opening, x)
         sound = (faults != 0) | finite(point.value + point.gradient_norm)
         faults = select(sound, faults, filled(faults, int(Status.NOT_FINITE)))
         judge = Judge.at_start(
             problem, point, self.stepper, self.stopping, chosen, faults
         )
+        if opening.criterion is not whole:
+            problem = problem._replace(criterion=whole)
+            point = as_estimate(point)
         xp, count = namespace(index), index.shape[0] if index.ndim else 1
         running = xp.arange(count, device=index.device)
         recorder = Recorder(count) if self.history else None
@@ -176,9 +180,15 @@ class Loop(NamedTuple):
         status = select(
             ruled, self.stopping.reason(progress), filled(index, int(Status.STALLED))
         )
-        if progress.iteration and not all_true(progress.point.gradient_norm >= 0):
-            # The stepper has only estimated these points.
-            progress = progress._replace(point=progress.problem.evaluate(x))
+        point = progress.point
+        if not all_true(known := point.gradient_norm >= 0):
+            done = ruled if ended is None else ruled | (ended != 0)
+            estimated = done & ~known & finite(point.value)
+            point = on_rows(estimated, Problem.evaluate, point, progress.problem, x)
+            progress = progress._replace(point=point)
+            ended = filled(index, 0) if ended is None else ended
+            lost = estimated & (ended == 0) & ~finite(point.value)
+            ended = select(lost, filled(index, int(Status.BAD_DATA)), ended)
         value, norm = progress.value, progress.gradient_norm
         if ended is not None:
             plain = (ended == 0) | (ended == int(Status.STALLED))

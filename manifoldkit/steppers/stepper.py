@@ -27,6 +27,10 @@ class Stepper(abc.ABC):
         estimates says so by a `gradient_norm` of NaN, and is not judged.
         """
 
+    def _opening(self, problem: Problem) -> Problem:
+        """Return the problem, or a cheaper one on which to estimate the start."""
+        return problem
+
     def _remaining(self, memory: Tree) -> Array | None:
         """Return the share of the way that its own model has left, if it has one.
 

@@ -46,9 +46,8 @@ def test_each_pass_shows_each_sample_once_in_a_new_order():
 
     criterion = from_samples(record, np.arange(12), batch_size=4)
     mk.minimize(criterion, mk.Euclidean(2), stopping=mk.MaxIterations(6))
-    drawn = [rows for rows in calls if rows != list(range(rows[0], rows[0] + 4))]
-    first, second = np.reshape(drawn, (2, 12))
-    assert sorted(first) == sorted(second) == list(range(12))
+    first, second, last = np.reshape(calls[-9:], (3, 12))
+    assert sorted(first) == sorted(second) == list(last) == list(range(12))
     assert list(first) != list(second)
 
 
@@ -102,7 +101,7 @@ def test_a_level_minibatch_is_no_convergence(stopping):
     )
     options = {
         "stepper": adam(lambda k: 1e-3),
-        "stopping": stopping | mk.MaxIterations(150),
+        "stopping": stopping | mk.MaxIterations(450),
     }
     result = mk.minimize(criterion, mk.Euclidean(2), [1, 2], **options)
     assert result.status == mk.Status.MAX_ITERATIONS
@@ -137,6 +136,15 @@ def test_a_stepper_that_searches_gets_all_the_samples():
     assert mk.check_criterion(
         from_samples(explained, SAMPLES, batch_size=700), FRAMES
     ).ok
+
+
+def test_one_bad_sample_is_reported_even_if_no_step_meets_it():
+    samples = SAMPLES.copy()
+    samples[1234, 0] = np.nan
+    for steps in (0, 200):
+        with pytest.raises(ValueError, match="not finite"):
+            pca(steps, samples)
+    assert_allclose(pca(0).value, explained(pca(0).x, SAMPLES)[0])
 
 
 def test_misuse_is_named():
