@@ -1,7 +1,7 @@
 """Minibatches
 
 Online PCA of 20,000 samples of 50 variables, with 5 components and minibatches of 64: the
-time from the call until a point is within 0.5% of the optimum, in the mean over eight seeds.
+time from the call until a point is within 0.5% of the optimum, as a mean over eight seeds.
 Each side gets the best of the same schedules. geoopt runs as its manual shows, with
 torch's autograd, and also with the hand-written gradient that ours gets.
 """
@@ -32,7 +32,7 @@ def ours(first, patience, seed, steps, watch):
         FRAMES.random_point(seed),
         stepper=mk.RetractionStepper(mk.Adam(), schedule),
         stopping=mk.MaxIterations(steps),
-        callbacks=lambda progress: watch(progress.x),
+        callbacks=lambda progress: watch(progress.point.x),
         rng=seed,
     )
 

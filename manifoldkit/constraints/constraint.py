@@ -4,7 +4,8 @@ from typing import Any
 
 import attrs
 
-from manifoldkit._support.batching import nested
+from manifoldkit._support.batching import map_data, nested
+from manifoldkit._support.libraries import workable
 from manifoldkit.criteria.array_function import ArrayFunction, array_function
 from manifoldkit.criteria.function_criterion import Function
 
@@ -48,6 +49,7 @@ class ArrayConstraint:
                 )
         options = data, core_ndim, vectorized, autodiff
         made = array_function("constraints", function, (None, pullback), *options)
+        made = map_data(made, lambda array, _: workable(array), shared=True)
         object.__setattr__(self, "function", made)
 
 

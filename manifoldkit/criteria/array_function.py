@@ -15,7 +15,6 @@ from manifoldkit._support.batching import (
     replace,
 )
 from manifoldkit._support.isolation import outside_domain
-from manifoldkit._support.libraries import workable
 from manifoldkit.arrays import (
     Array,
     Components,
@@ -200,7 +199,7 @@ def array_function(
         forms = function, partial(_weighted, function), partial(_paired, function)
         backends = tuple(differentiated(form, autodiff) for form in forms)
         arrays = tuple(map(backends[0].as_data, arrays))
-    declared = tuple(map(Datum, map(workable, arrays), core_ndims))
+    declared = tuple(map(Datum, arrays, core_ndims))
     made = ArrayFunction(
         name, function, *products, bool(vectorized), backends, declared
     )

@@ -125,6 +125,8 @@ class SumOfSquares(TunedCriterion):
         else:
             r, jacobian = function.call("both", self._both, x)
         row = row_packing(r, ndim).pack(r)
+        if not row.shape[-1]:
+            raise ValueError("the residuals have no entries")
         if jacobian is None or jacobians.is_operator(jacobian):
             shared = Linearization(r, row, operator=jacobian)
             gradient = self.pull_back(x, shared, 2 * r)

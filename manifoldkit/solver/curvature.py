@@ -227,7 +227,12 @@ class _Site(NamedTuple):
                 problem = problem._replace(tally=tally._replace(rows=many))
             return function(problem, wide, rows, *numbers)
         answers = [
-            function(problem, point, rows[..., j, :], *(n[..., j][()] for n in numbers))
+            function(
+                problem,
+                point,
+                rows[..., j, :],
+                *(n[..., j] if n.ndim > 1 else n[j] for n in numbers),
+            )
             for j in range(count)
         ]
         return tuple(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import nnls
+from scipy.optimize import linprog, nnls
 
 import manifoldkit as mk
 from tests.support.spiked import NON_NEGATIVE, by_slsqp, spiked_matrix, variance
@@ -186,12 +186,44 @@ def test_a_constraint_may_join_the_factors_of_a_product():
     assert_allclose(result.x[1], 50, rtol=1e-6)
 
 
-def test_residuals_take_constraints():
-    rng = np.random.default_rng(0)
-    A, b = rng.normal(size=(20, 8)), rng.normal(size=20)
+def test_non_negative_least_squares_on_features_of_unlike_sizes():
+    table = pytest.importorskip("sklearn.datasets").load_breast_cancer().data
+    A, b = table[:, 1:15], table[:, 0]
     criterion = mk.Criterion.from_residuals(lambda x: A @ x - b, lambda x: A)
-    result = mk.minimize(criterion, mk.Euclidean(8), constraints=[NON_NEGATIVE])
-    assert_allclose(result.x, nnls(A, b)[0], atol=1e-6)
+    result = mk.minimize(criterion, mk.Euclidean(14), constraints=[NON_NEGATIVE])
+    assert result.converged
+    assert_allclose(result.value, nnls(A, b)[1] ** 2, rtol=1e-7)
+
+
+def test_a_linear_programme_with_rows_of_unlike_sizes():
+    rng = np.random.default_rng(3)
+    A, c = (
+        rng.normal(size=(60, 15)) * np.logspace(-3, 3, 60)[:, None],
+        rng.normal(size=15),
+    )
+    b = np.linalg.norm(A, axis=1)
+    rows = mk.Inequality(lambda x: A @ x - b, lambda x, w: w @ A)
+    criterion = mk.from_functions(lambda x: c @ x, lambda x: c)
+    result = mk.minimize(criterion, mk.Euclidean(15), constraints=[rows])
+    peer = linprog(c, A, b, bounds=(None, None))
+    assert result.converged
+    assert_allclose(result.value, peer.fun, rtol=1e-7)
+    assert_allclose(result.multipliers[0] * b, -peer.ineqlin.marginals * b, atol=1e-4)
+
+
+def test_a_fixed_rank_takes_ambient_gradients():
+    def full(x):
+        return x[0] * x[1] @ x[2]
+
+    target = np.random.default_rng(0).normal(size=(6, 5))
+    criterion = mk.from_functions(
+        lambda x: ((full(x) - target) ** 2).sum(), lambda x: 2 * (full(x) - target)
+    )
+    centred = mk.Equality(lambda x: full(x).sum(0), lambda x, w: np.tile(w, (6, 1)))
+    result = mk.minimize(criterion, mk.FixedRank(6, 5, 2), constraints=[centred])
+    kept = np.linalg.svdvals(target - target.mean(0))[:2]
+    assert result.converged
+    assert_allclose(result.value, (target**2).sum() - kept @ kept, rtol=1e-7)
 
 
 @pytest.mark.parametrize(

@@ -238,6 +238,8 @@ def test_misuse_is_named():
         from_residuals(np.sin, np.eye(3))
     with pytest.raises(ValueError, match=r"shape \(3, 2\), but needs \(2, 3\)"):
         mk.minimize(from_residuals(lambda x: x[:2], lambda x: np.eye(3, 2)), space)
+    with pytest.raises(ValueError, match="residuals have no entries"):
+        mk.minimize(from_residuals(lambda x: x[:0], lambda x: np.eye(0, 3)), space)
     with pytest.raises(TypeError, match=r"Criterion\.from_residuals"):
         mk.minimize(
             mk.from_functions(lambda x: x @ x, lambda x: 2 * x), space, stepper=stepper
