@@ -7,7 +7,8 @@ from manifoldkit.precoding.high_snr import (
     filter_quotient,
     filter_terms,
 )
-from manifoldkit.precoding.rate import WeightedSumRate, user_rates
+from manifoldkit.precoding.links import user_rates
+from manifoldkit.precoding.rate import WeightedSumRate
 
 __all__ = [
     "Design",

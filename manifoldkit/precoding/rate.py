@@ -1,22 +1,19 @@
 """The downlink's weighted sum rate, as a criterion on the complex hypersphere."""
 
-import math
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 
-from manifoldkit._support.batching import batch_of, batched, common_batch, flatten_batch
+from manifoldkit._support.batching import batch_of, batched
 from manifoldkit._support.linalg import (
     identity_like,
     inverse,
-    inverse_and_log_determinant,
 )
 from manifoldkit.arrays import (
     Array,
     Tree,
     adjoint,
-    as_floating,
     convert_like,
     epsilon,
     namespace,
@@ -34,52 +31,11 @@ from manifoldkit.precoding.arguments import (
     stream_counts,
     user_weights,
 )
-from manifoldkit.precoding.uplink import solve_uplink
-from manifoldkit.solver import GradientTolerance, SolverOptions
+from manifoldkit.precoding.design import design_precoders
+from manifoldkit.precoding.links import links, ownership
 
 # Tight, as the uplink's steps gain far more than the downlink's.
-_START: SolverOptions = {"stopping": GradientTolerance(3e-8)}
-
-
-class Links(NamedTuple):
-    """What each user receives. Every array has the users along one axis.
-
-    Attributes:
-        rates: In nats, of shape `(..., users)`.
-        filters: Sₖ⁻¹CₖV, with Sₖ the covariance of all that user k receives. In the
-            user's own columns, this is its MMSE filter.
-        leaks: Nₖ⁻¹CₖV₋ₖ, with Nₖ the covariance of noise and interference.
-        inverses: Sₖ⁻¹ and Nₖ⁻¹, along axis −3.
-    """
-
-    rates: Array
-    filters: Array
-    leaks: Array
-    inverses: Array
-
-    @property
-    def bits(self) -> Array:
-        """The rates in bit/s/Hz, which rounding cannot make negative."""
-        nats = namespace(self.rates).where(self.rates < 0, 0.0, self.rates)
-        return nats / math.log(2)
-
-
-def ownership(counts: tuple[int, ...], model: Array) -> Array:
-    """Return 1 where a user owns a stream, of shape `(users, 1, all streams)`."""
-    return convert_like(np.repeat(np.eye(len(counts)), counts, axis=1)[:, None], model)
-
-
-def links(channels: Array, precoders: Array, owned: Array) -> Links:
-    """Return the rates and filters that `precoders` give, at unit noise."""
-    received = channels @ precoders[..., None, :, :]
-    parts = namespace(received).stack([received, received * (1 - owned)], axis=-3)
-    covariances = parts @ adjoint(parts)
-    inverses, logs = inverse_and_log_determinant(
-        covariances + identity_like(covariances)
-    )
-    whitened = inverses @ parts
-    rates = logs[..., 0] - logs[..., 1]
-    return Links(rates, whitened[..., 0, :, :], whitened[..., 1, :, :], inverses)
+_TIGHT = 3e-8
 
 
 @attrs.frozen(eq=False, init=False)
@@ -140,12 +96,17 @@ class WeightedSumRate(TunedCriterion):
         fixed = convert_like(manifold.random_point(0), self.channels)
         if not maximize:
             return xp.broadcast_to(fixed, (*batch, *fixed.shape))
-        channels = in_double(flatten_batch(self.channels, 3, batch))
-        sound = channel_faults(channels, manifold.alpha) == 0
-        channels = select(sound, manifold.radius * channels, xp.zeros_like(channels))
-        weights = convert_like(flatten_batch(self.weights, 1, batch), channels)
-        x = solve_uplink(channels, weights, self.streams, _START).x
-        x = convert_like(xp.reshape(x, (*batch, *x.shape[1:])), self.channels)
+        # A batch of one gives bad data a status, which is for `faults` to report.
+        channels = in_double(self.channels)[None, ...]
+        design = design_precoders(
+            channels,
+            self.streams,
+            manifold.alpha,
+            self.weights,
+            tolerance=_TIGHT,
+            n_jobs=1,
+        )
+        x = convert_like(design.precoders[0, ...], self.channels)
         return manifold.nearest_point(select(real_inner(x, x) > 0, x, fixed))
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
@@ -165,24 +126,3 @@ class WeightedSumRate(TunedCriterion):
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
         images = preconditioner @ v[..., None, :, :]
         return namespace(x).sum(images * self._owned, axis=-3)
-
-
-@np.errstate(all="ignore")
-def user_rates(channels: Any, precoders: Any, streams: Any) -> Array:
-    """Return the rates `(..., users)` in bit/s/Hz that any precoders give, at unit noise.
-
-    The shapes are those of `design_precoders`.
-    """
-    given, precoders = as_channels(channels), as_floating(precoders, "precoders")
-    counts = stream_counts(streams, given)
-    if tuple(precoders.shape[-2:]) != (shape := (given.shape[-1], sum(counts))):
-        raise ValueError(
-            f"precoders must end in the shape {shape}, not {tuple(precoders.shape)}"
-        )
-    shapes = [tuple(given.shape[:-3]), tuple(precoders.shape[:-2])]
-    common_batch(shapes, "channels and precoders")
-    channels = in_double(given)
-    precoders = convert_like(precoders, channels, complex_valued=True)
-    return convert_like(
-        links(channels, precoders, ownership(counts, channels)).bits, given
-    )

@@ -1,99 +1,214 @@
-"""Choosing greedily which users get streams, and in which directions."""
+"""Choosing who gets streams in a crowded cell, by a beam search."""
 
 import math
 from typing import NamedTuple
 
-from manifoldkit._support.linalg import eigh
+from manifoldkit._support.linalg import diagonal
 from manifoldkit.arrays import (
     Array,
     adjoint,
+    any_true,
     namespace,
-    real_inner,
+    select,
+    tree_map,
 )
-from manifoldkit.precoding.arguments import normalized
+from manifoldkit.precoding.user_blocks import (
+    TINY,
+    by_user,
+    flat,
+    pick,
+    product,
+    reshaped,
+    squares,
+    stacked,
+)
 
-# The score of a user with nothing to gain, who still ranks above one with no stream left.
-_WORTHLESS = -1e300
+# Of the rate that a new stream takes from the others, users with further antennas
+# regain about this share by turning away.
+_REGAINED = 0.5
+# A search ends after so many streams that did not raise the rate.
+_PATIENCE = 2
 
 
-class Schedule(NamedTuple):
-    """Streams in the order of their choice, for a flat batch.
+class _Beam(NamedTuple):
+    """Partial schedules, along the axes (problems, schedules).
 
     Attributes:
-        users: Each stream's user, of shape `(batch, streams)`.
-        turns: How many streams that user had before.
-        modes: That user's next eigenmode, of shape `(batch, streams, receive)`.
-        filters: The best direction that is left to it by the earlier streams.
+        given: How many streams each user has.
+        slots: Each stream's place among all the users' seats.
+        directions: Each stream's row of X.
+        weights: Each stream's.
+        errors: The diagonal of E = (XΓXᴴ + δI)⁻¹.
+        leaks: ΓXᴴE.
+        factor: L, with LLᴴ = ΓXᴴEXΓ: the part of Γ that the streams have taken.
+        left: Each user's block of Γ − LLᴴ.
     """
 
-    users: Array
-    turns: Array
-    modes: Array
-    filters: Array
+    given: Array
+    slots: Array
+    directions: Array
+    weights: Array
+    errors: Array
+    leaks: Array
+    factor: Array
+    left: Array
 
 
-def schedule(
-    channels: Array, weights: Array, counts: tuple[int, ...], bold: Array
-) -> Schedule:
-    """Hand out streams, each in the part of the channels that the earlier ones leave.
+def schedules(
+    channels: Array, weights: Array, seats: Array, width: int, count: int
+) -> list[Array]:
+    """Return the `count` best schedules that a beam of `width` finds, as starts.
 
-    Each goes to the user who adds most to the weighted rate, until all have their
-    `counts` or the transmit antennas are used up.
+    Streams are added one by one, each in the direction that the earlier ones leave best,
+    and a schedule is scored by its water-filled rate under MMSE reception.
 
     Args:
-        channels: Shape `(batch, users, receive, transmit)`, at unit power and noise.
-        weights: Shape `(batch, users)`.
-        counts: The most streams for each user.
-        bold: The problems that get an alternative schedule. It begins with the
-            runner-up, as the first choice is blind to interference and often wrong.
+        channels: Shape `(problems, users, receive, transmit)`, at unit power and noise.
+        weights: Shape `(problems, users)`.
+        seats: Shape `(problems, users, streams)`: 1 for a stream that may be used.
+        width: How many partial schedules are kept.
+        count: At most `width`.
     """
-    xp, device = namespace(channels), channels.device
-    total, receive = min(sum(counts), channels.shape[-1]), channels.shape[-2]
-    limits = xp.asarray(counts, device=device)
-    everyone = xp.arange(len(counts), device=device)
-    given = xp.zeros(weights.shape, dtype=xp.int64, device=device)
-    rest, grams = channels, channels @ adjoint(channels)
-    spectra, modes = (xp.flip(part, axis=-1) for part in eigh(grams))
-    ranks = xp.arange(receive, device=device)
-    # Earlier streams lose to a newcomer what it loses to them, less what their filters
-    # can dodge. The bold schedule counts none of that.
-    caution = 0.5 * xp.astype(~bold, weights.dtype)[:, None]
-    chosen, served = [], xp.zeros_like(weights[:, :1])
-    for step in range(total):
-        # A Frobenius norm stands in for the largest eigenvalue.
-        unused = xp.where(ranks >= given[..., None], spectra, 0.0)
-        alone = xp.log1p(xp.vecdot(unused, unused) ** 0.5 / total)
-        left = xp.log1p(real_inner(grams, grams) ** 0.5 / total)
-        scores = weights * left - caution * served / max(step, 1) * (alone - left)
-        scores = xp.where(weights * left > 0, scores, _WORTHLESS)
-        scores = xp.where(given < limits, scores, -math.inf)
-        if step == 0:
-            best = everyone == xp.argmax(scores, axis=-1, keepdims=True)
-            scores = xp.where(best & bold[:, None], -math.inf, scores)
-        user = xp.argmax(scores, axis=-1)
-        direction = eigh(pick(grams, user))[1][..., -1]
-        chosen.append((user, pick(given, user), direction))
-        if step < total - 1:
-            given = given + xp.astype(everyone == user[:, None], xp.int64)
-            served = served + pick(weights, user)[:, None]
-            rest = _without(rest, xp.conj(direction)[:, None, :] @ pick(rest, user))
-            grams = rest @ adjoint(rest)
-    users, turns, filters = (xp.stack(p, axis=1) for p in zip(*chosen, strict=True))
-    modes = xp.reshape(modes.mT, (channels.shape[0], -1, receive))
-    return Schedule(users, turns, pick(modes, users * receive + turns), filters)
+    xp, (problems, users, receive, transmit) = namespace(channels), channels.shape
+    streams, rows, device = seats.shape[-1], stacked(channels), channels.device
+    none = weights[:, None, :0]
+    beam = _Beam(
+        0 * weights[:, None, :],
+        none,
+        channels[:, None, :0, :, 0],
+        none,
+        none,
+        rows[:, None, :, :0],
+        rows[:, None, :, :0],
+        (channels @ adjoint(channels))[:, None, ...],
+    )
+    limits = xp.sum(seats, axis=-1)[:, None, :]
+    everyone = xp.arange(users, dtype=weights.dtype, device=device)
+    places = xp.arange(users * streams, dtype=weights.dtype, device=device)
+    best = xp.full((problems, count), -math.inf, dtype=weights.dtype, device=device)
+    shape = problems, count, users * streams, receive
+    starts, idle = (
+        xp.zeros(shape, dtype=rows.dtype, device=device),
+        0 * best[:, :1] ** 0,
+    )
+    for _ in range(transmit):
+        directions, gains, leaks, errors, powers, scores = _extend(
+            beam, weights, transmit
+        )
+        scores = xp.where(beam.given < limits, scores, -math.inf)
+        chosen = _best_distinct(scores, beam.given, everyone, width)
+        offers = tree_map(
+            lambda a: reshaped(a, (problems, a.shape[1] * users, *a.shape[3:])),
+            (directions, gains, leaks, errors, powers, scores),
+        )
+        direction, gain, leak, errors, powers, scores = tree_map(
+            lambda a, chosen=chosen: pick(a, chosen), offers
+        )
+        user = chosen % users
+        beam = tree_map(lambda a, chosen=chosen: pick(a, chosen // users), beam)
+        number = xp.astype(user, weights.dtype)[..., None]
+        slot = number * streams + pick(beam.given, user[..., None])
+        beam = beam._replace(
+            given=beam.given + xp.astype(everyone == number, weights.dtype),
+            slots=xp.concat([beam.slots, slot], axis=-1),
+            directions=xp.concat([beam.directions, direction], axis=-2),
+            weights=xp.concat([beam.weights, pick(weights, user)[..., None]], axis=-1),
+            errors=errors,
+        )
+
+        better = (scores[:, :count] > best) & (idle < _PATIENCE)
+        seated = xp.where(
+            places[:, None] == beam.slots[:, :count, None, :],
+            xp.sqrt(powers[:, :count, None, :]),
+            0.0,
+        )
+        x = xp.astype(seated, rows.dtype) @ beam.directions[:, :count, ...]
+        starts, best = select(better, (x, scores[:, :count]), (starts, best))
+        idle = xp.where(better[:, :1], 0.0, idle + 1)
+        if beam.slots.shape[-1] == transmit or not any_true(idle < _PATIENCE):
+            break
+        beam = _take_out(beam, channels, user, gain[..., None, None], leak)
+    return [by_user(starts[:, i, ...], users) for i in range(count)]
 
 
-def pick(array: Array, users: Array) -> Array:
-    """Return each problem's entries at `users`, of shape `(batch,)` or `(batch, n)`."""
-    xp, (count, size, *core) = namespace(array), array.shape
-    firsts = xp.arange(0, count * size, size, device=array.device)
-    rows = xp.reshape(firsts[:, None] + xp.reshape(users, (count, -1)), (-1,))
-    picked = xp.take(xp.reshape(array, (count * size, *core)), rows, axis=0)
-    return xp.reshape(picked, (*users.shape, *core))
+def _extend(beam: _Beam, weights: Array, loading: float) -> tuple[Array, ...]:
+    """Try one more stream for each user of each schedule.
+
+    Return its direction, its gain q, its row of the leaks, all streams' errors and
+    powers, and the rate.
+    """
+    xp, users = namespace(weights), weights.shape[-1]
+    directions = _strongest(beam.left)
+    gains = (
+        diagonal(product(product(directions, beam.left), adjoint(directions))) + loading
+    )
+    leaks = product(directions, by_user(beam.leaks, users))
+    before, losses = beam.errors[..., None, :], squares(leaks.mT) / gains
+    errors = xp.concat([before + losses, 1 / gains], axis=-1)
+    own = xp.broadcast_to(weights[:, None, :, None], gains.shape)
+    others = xp.broadcast_to(beam.weights[..., None, :], losses.shape)
+    shares = xp.concat([others, own], axis=-1)
+    sinrs = xp.maximum(1 / errors - loading, TINY)
+    if directions.shape[-1] > 1:
+        spared = xp.maximum(1 / before - loading, TINY) + 0 * losses
+        spared = xp.concat([spared, sinrs[..., -1:]], axis=-1)
+        sinrs = sinrs * (spared / sinrs) ** _REGAINED
+    # One pass of water-filling: a stream that it leaves dry makes a poor schedule anyway.
+    floors, ones = 1 / sinrs, xp.ones_like(sinrs[:1, :1, :1, :])
+    level = (1 + xp.vecdot(floors, ones)) / (xp.vecdot(shares, ones) + TINY)
+    powers = xp.maximum(level[..., None] * shares - floors, TINY)
+    powers = powers / xp.vecdot(powers, ones)[..., None]
+    rates = xp.vecdot(shares, xp.log1p(powers * sinrs))
+    return directions, gains[..., 0], leaks, errors, powers, rates
 
 
-def _without(channels: Array, row: Array) -> Array:
-    """Remove from each row of the channels its part along `row`."""
-    xp, row = namespace(row), normalized(row)
-    rows = xp.reshape(channels, (channels.shape[0], -1, channels.shape[-1]))
-    return xp.reshape(rows - xp.vecdot(row, rows)[..., None] * row, channels.shape)
+def _strongest(blocks: Array) -> Array:
+    """Return nearly the leading eigenvector of each block, conjugated, as a row."""
+    xp, size = namespace(blocks), blocks.shape[-1]
+    if size == 1:
+        return xp.ones_like(blocks)
+    # A fixed vector of unrelated phases, which no array's response is orthogonal to.
+    turns = xp.arange(size, dtype=xp.float64, device=blocks.device) ** 2
+    probe = xp.exp(1j * xp.astype(turns, blocks.dtype))[None, :]
+    power = (
+        blocks * (1 / (xp.sum(abs(diagonal(blocks)), axis=-1) + TINY))[..., None, None]
+    )
+    for _ in range(3):
+        power = power @ power
+    row = probe @ power + TINY * probe
+    return row * (squares(row) ** -0.5)[..., None]
+
+
+def _best_distinct(scores: Array, given: Array, everyone: Array, width: int) -> Array:
+    """Return the places of the best offers that differ in who gets how many streams."""
+    xp = namespace(scores)
+    tags = xp.sin(everyone**2 + 1)
+    marks = flat(xp.vecdot(given, tags)[..., None] + tags)
+    order = xp.argsort(-flat(scores), axis=-1, stable=True)
+    order = order[:, : min(4 * width, order.shape[-1])]
+    marks, scores = pick(marks, order), pick(flat(scores), order)
+    same = abs(marks[:, :, None] - marks[:, None, :]) < 1e-9
+    rank = xp.arange(order.shape[-1], device=order.device)
+    unfit = xp.any(same & (rank < rank[:, None]), axis=-1) | (scores == -math.inf)
+    front = xp.argsort(xp.astype(unfit, xp.int64), axis=-1, stable=True)
+    front = front[:, : min(width, front.shape[-1])]
+    # Where too few are left, the best stands in.
+    return xp.where(pick(unfit, front), order[:, :1], pick(order, front))
+
+
+def _take_out(
+    beam: _Beam, channels: Array, user: Array, gain: Array, leak: Array
+) -> _Beam:
+    """Remove from the channels what each schedule's newest stream has taken."""
+    xp, users = namespace(channels), channels.shape[1]
+    direction = beam.directions[..., -1:, :]
+    sent = product(direction, pick(channels, user))[..., 0, :]
+    own = pick(by_user(beam.factor, users), user[..., None])[:, :, 0, ...]
+    column = (xp.conj(sent) @ stacked(channels).mT)[..., None]
+    column = column - beam.factor @ adjoint(product(direction, own))
+    new, blocks = column / gain, by_user(column / gain**0.5, users)
+    return beam._replace(
+        leaks=xp.concat([beam.leaks - new * leak, new], axis=-1),
+        factor=xp.concat([beam.factor, stacked(blocks)], axis=-1),
+        left=beam.left - blocks * adjoint(blocks),
+    )

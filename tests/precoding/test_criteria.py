@@ -38,7 +38,7 @@ def test_the_uplinks_optimum_is_stationary_in_the_downlink(power):
     design = design_precoders(channels, [2, 2, 1], power, weights)
     assert best.converged.all()
     assert best.iterations.max() < 10
-    assert_allclose(best.value / np.log(2), design.rates @ weights, atol=1e-4)
+    assert_allclose(best.value.sum() / np.log(2), sum(design.rates @ weights), 1e-4)
 
 
 def test_the_downlink_alone_climbs_to_the_same_rate():

@@ -3,38 +3,23 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import brentq
 
+import manifoldkit as mk
 from manifoldkit import Status
 from manifoldkit.arrays import to_numpy
 from manifoldkit.precoding import design_precoders, user_rates
 from manifoldkit.precoding.baselines import block_diagonalize, wmmse
-from tests.support.channels import rayleigh, techtile, wifi
+from tests.support.channels import clustered, rayleigh, techtile, wifi
 from tests.support.memory import peak_megabytes
+from tests.support.precoding import plain_rates, spent, water_filling
 
-
-def plain_rates(channels, precoders, counts):
-    blocks = np.split(precoders.astype(complex), np.cumsum(counts)[:-1], axis=1)
-    rates = []
-    for k, channel in enumerate(channels.astype(complex)):
-        parts = [channel @ v @ (channel @ v).conj().T for v in blocks]
-        noise = np.eye(len(channel)) + sum(p for j, p in enumerate(parts) if j != k)
-        rates.append(np.log2(np.linalg.det(noise + parts[k]) / np.linalg.det(noise)))
-    return np.real(rates)
-
-
-def water_filling(gains, power, weights=1.0):
-    """Return the rate of each parallel channel."""
-
-    def powers(level):
-        return np.maximum(level * weights - 1 / gains, 0)
-
-    level = brentq(lambda x: powers(x).sum() - power, 0, 1e15, xtol=1e-300, maxiter=500)
-    return np.log2(1 + gains * powers(level))
-
-
-def spent(precoders):
-    return np.sum(abs(precoders.astype(complex)) ** 2, axis=(-2, -1))
+BAND = {"channels": np.ones((2, 2, 2, 4)), "power_axis": 0}
+OPTIONS = {
+    "sum": {},
+    "antennas": {"antenna_power": 4},
+    "max-min": {"objective": "max-min"},
+    "floors": {"minimum_rates": 2.5},
+}
 
 
 @pytest.mark.parametrize("snr", [-20, 0, 10, 40, 100])
@@ -81,7 +66,8 @@ def test_streams_decoded_one_by_one_through_the_filters_reach_the_rates():
     filters = design.receive_filters.conj().T
     gains = np.einsum("sr,srn,nt->st", filters, channels[owners], design.precoders)
     errors = (abs(gains - np.eye(6)) ** 2).sum(axis=1) + (abs(filters) ** 2).sum(axis=1)
-    assert_allclose(np.bincount(owners, -np.log2(errors)), design.rates, atol=1e-5)
+    assert_allclose(np.bincount(owners, -np.log2(errors)), design.rates)
+    assert_allclose(1 / errors - 1, design.sinrs)
     assert errors[0] < errors[1] < errors[2]
 
 
@@ -246,6 +232,20 @@ def test_other_array_libraries_give_the_same_rates(library, dtype, batch, stream
         ({"weights": [1, -1]}, "negative"),
         ({"weights": [0, 0]}, "all zero"),
         ({"tolerance": 0}, "tolerance"),
+        ({"noise": 0}, "noise must be above 0"),
+        ({"noise": -90}, "not in dB"),
+        ({"noise": [1, 1, 1]}, "each of the 2 users"),
+        ({"antenna_power": [1, 1]}, "each of the 4 antennas"),
+        ({"minimum_rates": -1}, "negative"),
+        ({"channel_error": np.nan}, "finite"),
+        ({"objective": "fair"}, "max-min"),
+        ({"axes": "users,transmit"}, "names 2 axes"),
+        ({"axes": "users,users,transmit"}, "at most once"),
+        ({"x0": np.ones((4, 3))}, r"should end in \(4, 2\)"),
+        ({"starts": 0}, "starts"),
+        ({"power_axis": 0}, "among the batch axes"),
+        (BAND | {"power": [1, 2]}, "budget for all of power_axis"),
+        (BAND | {"objective": "max-min"}, "cannot be combined"),
     ],
 )
 def test_bad_input_is_named(changes, cause):
@@ -279,3 +279,149 @@ def test_the_baselines_name_channels_that_they_cannot_serve():
     for factor in (0, np.nan):
         with pytest.raises(ValueError, match="finite, and not all zero"):
             next(wmmse([factor * one] * 2, 1, 10))
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_any_options_keep_their_limits_and_report_true_rates(seed):
+    rng = np.random.default_rng(seed)
+    users, receive, transmit = rng.integers([2, 1, 2], [5, 3, 7])
+    counts = np.append(1, rng.integers(0, receive + 1, size=users - 1))
+    channels = 1e-5 * clustered(seed, 2, users, receive, transmit, spread=15)
+    noise, error = 1e-11 * rng.uniform(1, 3, users), 1e-12 * rng.integers(2)
+    limits = (
+        rng.uniform(0.5, 2, transmit) * 5 / transmit
+        if seed % 2
+        else np.full(transmit, 5)
+    )
+    floors = 0.1 * np.sign(counts) * rng.integers(2)
+    options = {"noise": noise, "channel_error": error, "minimum_rates": floors}
+    options |= [{}, {"power_axis": 0}, {"objective": "max-min"}][seed % 3]
+    options |= {"antenna_power": limits} if seed % 2 else {}
+
+    design = design_precoders(channels, counts, 5, **options)
+
+    loads = spent(design.precoders, axis=(0, 2) if seed % 3 == 1 else 2)
+    assert (loads <= limits).all()
+    assert (loads.sum(axis=-1) <= 5).all()
+    assert design.converged.all()
+    assert (design.rates >= floors).all()
+    pairs = zip(channels, design.precoders, strict=True)
+    expected = [plain_rates(*pair, counts, noise, error) for pair in pairs]
+    assert_allclose(design.rates, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+@pytest.mark.parametrize("name", ["power", "weights", "noise"])
+def test_a_zero_or_nan_on_one_subcarrier_spoils_no_other(name, options):
+    channels, arguments = rayleigh(12, 4, 2, 2, 3), {"power": 10, **options}
+    expected = design_precoders(channels[2:], 1, **arguments)
+    numbers = np.array([0, np.nan, 1, 1])
+    arguments[name] = 10 * numbers if name == "power" else np.outer(numbers, [1, 1])
+    design = design_precoders(channels, 1, **arguments)
+    assert design.status[1] == Status.BAD_DATA
+    assert np.isnan(design.rates[1]).all()
+    if name == "noise":
+        assert design.status[0] == Status.BAD_DATA
+    elif name == "power" or "minimum_rates" not in options:
+        assert not design.precoders[0].any()
+        assert not design.rates[0].any()
+        assert design.converged[0] == ("minimum_rates" not in options)
+    assert_allclose(design.rates[2:], expected.rates, atol=1e-6)
+
+
+def test_a_user_with_no_streams_is_left_out():
+    channels = rayleigh(13, 3, 2, 5)
+    design = design_precoders(channels, [2, 0, 1], 50)
+    assert design.precoders.shape == (5, 3)
+    without = design_precoders(channels[::2], [2, 1], 50).rates
+    assert_allclose(design.rates, [without[0], 0, without[1]], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("axes", "stored"),
+    [
+        ("receive,transmit,users,batch", lambda c: c.transpose(2, 3, 1, 0)),
+        (["batch", "users", "transmit"], lambda c: c[:, :, 0]),
+        ("transmit users batch", lambda c: c[:, :, 0].T),
+    ],
+)
+def test_other_layouts_give_the_same_design(axes, stored):
+    channels = rayleigh(14, 4, 3, 1, 5)
+    design = design_precoders(stored(channels), 1, 40, axes=axes, power_axis=0)
+    expected = design_precoders(channels, 1, 40, power_axis=0)
+    assert_allclose(design.precoders, expected.precoders, atol=1e-9)
+    assert_allclose(
+        user_rates(stored(channels), design.precoders, 1, axes=axes),
+        design.rates,
+        atol=1e-9,
+    )
+
+
+@pytest.mark.parametrize("library", ["torch", "array_api_strict"])
+@pytest.mark.parametrize(
+    "options", [*OPTIONS.values(), {"power_axis": 0, "channel_error": 0.1}]
+)
+def test_other_array_libraries_take_every_option(library, options):
+    xp, channels = pytest.importorskip(library), rayleigh(15, 2, 2, 1, 2)
+    earlier = design_precoders(xp.asarray(channels + 0.1), 1, 100)
+    design = design_precoders(xp.asarray(channels), 1, 100, x0=earlier, **options)
+    expected = design_precoders(
+        channels, 1, 100, x0=to_numpy(earlier.precoders), **options
+    )
+    assert_allclose(to_numpy(design.rates), expected.rates, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options", [{"antenna_power": 3, "power_axis": 0}, {"objective": "max-min"}]
+)
+def test_dask_takes_the_options_and_keeps_bands_whole(options):
+    da, channels = pytest.importorskip("dask.array"), rayleigh(16, 2, 4, 3, 2)
+    options = options | {"axes": "users,transmit,batch,batch", "noise": [1, 2]}
+    lazy = design_precoders(da.from_array(channels, chunks=2), 1, 10, **options)
+    expected = design_precoders(channels, 1, 10, **options)
+    assert_allclose(
+        lazy.compute(scheduler="synchronous").rates, expected.rates, atol=1e-6
+    )
+
+
+def test_the_solvers_options_reach_every_problem():
+    channels, seen = rayleigh(17, 6, 3, 3, 5), set()
+    design = design_precoders(
+        channels,
+        1,
+        1e3,
+        stopping=mk.MaxIterations(1),
+        callbacks=lambda progress: seen.update(progress.index.tolist()),
+        history=True,
+        n_jobs=2,
+    )
+    assert seen == set(range(6))
+    assert set(design.status) == {Status.MAX_ITERATIONS}
+    assert design.history.value.shape == (2, 6)
+    assert (np.diff(design.history.value, axis=0) > 0).all()
+
+
+@pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+def test_watching_changes_nothing(options):
+    channels = rayleigh(20, 8, 3, 2, 4)
+    plain = design_precoders(channels, 1, 10, **options)
+    watched = design_precoders(
+        channels, 1, 10, history=True, stopping=mk.MaxTime(600), **options
+    )
+    assert_allclose(watched.rates, plain.rates, atol=1e-9)
+    assert_array_equal(watched.iterations, plain.iterations)
+    assert_array_equal(watched.status, plain.status)
+
+
+def test_the_rate_at_the_solution_has_the_optimums_gradient():
+    torch, weights = pytest.importorskip("torch"), np.array([1.0, 2, 1.5])
+    channels, change = rayleigh(18, 3, 2, 6), rayleigh(19, 3, 2, 6)
+    tensor = torch.asarray(channels).requires_grad_()
+    precoders = design_precoders(tensor, 1, 30, weights, tolerance=1e-6).precoders
+    (user_rates(tensor, precoders, 1) @ torch.asarray(weights)).backward()
+    ahead, behind = (
+        design_precoders(channels + t * change, 1, 30, weights, tolerance=1e-6).rates
+        for t in (1e-4, -1e-4)
+    )
+    slope = np.vdot(tensor.grad.numpy(), change).real
+    assert_allclose(slope, (ahead - behind) @ weights / 2e-4, rtol=1e-4)

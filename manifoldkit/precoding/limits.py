@@ -1,0 +1,209 @@
+"""Designs within limits on each antenna, in rounds of solving and pricing.
+
+For any prices, the best design within the priced budget bounds the rate from above, and
+scaled to the limits it is feasible. The rounds end once the two nearly agree. They also
+follow the noise that power causes through the channel's error, where that can vary.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from manifoldkit._support.linalg import diagonal
+from manifoldkit.arrays import (
+    Array,
+    all_true,
+    any_true,
+    namespace,
+    real_inner,
+    rows_where,
+    scale,
+    take,
+)
+from manifoldkit.precoding.ascent import climb
+from manifoldkit.precoding.cell import Cell
+from manifoldkit.precoding.downlink import Transceivers, beams, transceivers
+from manifoldkit.precoding.effort import Effort
+from manifoldkit.precoding.limited_rate import LimitedRate
+from manifoldkit.precoding.prices import Market
+from manifoldkit.precoding.uplink import Solution, UplinkRate
+from manifoldkit.precoding.user_blocks import TINY, reshaped, squares, total
+from manifoldkit.result import Status
+from manifoldkit.solver.outcomes import Outcome, join
+
+# Solves the uplink again after a change of prices, given the earlier solution.
+Resolve = Callable[[Cell, UplinkRate, Solution, Effort], Outcome]
+
+# Problems whose prices have not settled by then get Newton's method. That costs the cube
+# of the antennas, so it waits one more round for each antenna that a stream has.
+_QUICK_ROUNDS = 5
+# With multipliers it is only approximate, and waits longer.
+_FAIR_ROUNDS = 10
+# After so many more, the prices stay, and the budget shrinks until the limits hold.
+_PATIENT_ROUNDS = 25
+_LAST_ROUNDS = 10
+
+
+class _Spending(NamedTuple):
+    """Each antenna's power on each subcarrier, and each subcarrier's last miss and pace."""
+
+    loads: Array
+    miss: Array
+    pace: Array
+
+    def towards(self, loads: Array) -> "_Spending":
+        """Go part of the way, as more power brings more noise and so would overshoot."""
+        xp, change = namespace(loads), loads - self.loads
+        miss = xp.sum(change, axis=-1)
+        secant = self.pace * self.miss / (self.miss - miss)
+        pace = xp.where(miss * self.miss < 0, secant, xp.minimum(1.5 * self.pace, 1.0))
+        return _Spending(self.loads + pace[..., None] * change, miss, pace)
+
+
+class _Bargaining(NamedTuple):
+    """What is kept of each problem from round to round.
+
+    Attributes:
+        found: The last optimum, with the iterations of all rounds.
+        first: The optimum without limits.
+        spending: The power on which the noise of estimation depends.
+        thrift: The factor by which the budget has shrunk.
+        place: The problem's position in the chunk.
+    """
+
+    cell: Cell
+    effort: Effort
+    market: Market
+    found: Outcome
+    first: Array
+    spending: _Spending
+    thrift: Array
+    place: Array
+
+
+def within_limits(
+    cell: Cell, found: Outcome, resolve: Resolve, effort: Effort, loss: float
+) -> Outcome:
+    """Return `Transceivers` within the share `loss` of the best that keep all limits.
+
+    `found` is the optimum without them.
+    """
+    xp, x = namespace(cell.noise), found.x.x
+    logs = xp.zeros_like(xp.real(cell.channels[:, 0, 0, 0, :]))
+    market = Market(1 + logs if cell.limits is None else cell.limits[:, 0, :], logs)
+    quick = _QUICK_ROUNDS + min(logs.shape[-1] // found.x.errors.shape[-1], 30)
+    quick += 0 if found.x.multipliers is None else _FAIR_ROUNDS
+    patient, place = quick + _PATIENT_ROUNDS, xp.arange(x.shape[0], device=x.device)
+    bare = cell._replace(back=None, gram=None)
+    even = (
+        logs[:, None, :] + 0 * cell.noise[..., :1] + 1 / (x.shape[1] * logs.shape[-1])
+    )
+    spending = _Spending(even, 0 * even[..., 0], 0.5 + 0 * even[..., 0])
+    state = _Bargaining(bare, effort, market, found, x, spending, 1 + logs[:, 0], place)
+    gains, share, proposal, finished = cell.gains(), state.thrift, None, []
+    for turn in range(patient + _LAST_ROUNDS + 1):
+        if turn:
+            cell, gains, share, found, proposal = _solved(state, resolve, turn - quick)
+        mix, received = beams(cell, gains, found.x)
+        loads = squares(cell.back @ mix)
+        summed = xp.sum(loads, axis=1)
+        excess = xp.maximum(
+            xp.max(summed / state.market.limits, axis=-1), total(summed)
+        )
+        cost, gap, used = 1.0, 0.0, None
+        if cell.error is not None:
+            loads = scale(1 / (excess + TINY), loads)
+            used = xp.sum(loads, axis=-1)
+            change = xp.where(gains > 0, xp.log(cell.gains(used) / gains), 0.0)
+            gap = xp.mean(xp.max(change**2, axis=-1), axis=-1) + float(not turn)
+            cost = xp.vecdot(state.market.prices(), summed)
+            state = state._replace(spending=state.spending.towards(loads))
+        gap = gap + share * abs(xp.log(excess / cost)) * _elasticity(found.x)
+        going = (excess > 0) & (found.status == int(Status.CONVERGED))
+        if turn >= patient:
+            status = xp.where(going, int(Status.MAX_ITERATIONS), found.status)
+            going = going & (excess > 1) & (turn < patient + _LAST_ROUNDS)
+            state = state._replace(thrift=state.thrift * excess * (1 + 10 * loss))
+        else:
+            status, going = found.status, going & (gap > loss)
+        if not all_true(going):
+            ended = cell, used, excess, (mix, received), state.place
+            last = found._replace(x=None, status=status)
+            if any_true(going):
+                ended, last = take(ended, rows := rows_where(~going)), last.take(rows)
+            finished.append((ended[-1], last._replace(x=_backed_off(*ended[:-1]))))
+            if not any_true(going):
+                break
+        if turn < patient:
+            market = state.market.adjusted(summed, found.value, proposal)
+            state = state._replace(market=market)
+        state = state._replace(found=found._replace(history=None))
+        state = state if all_true(going) else take(state, rows_where(going))
+    if len(finished) == 1:
+        return finished[0][1]
+    places, parts = zip(*finished, strict=True)
+    return join(list(parts)).take(xp.argsort(xp.concat(places)))
+
+
+def _solved(
+    state: _Bargaining, resolve: Resolve, overdue: int
+) -> tuple[Cell, Array, Array, Outcome, Array]:
+    """Solve at the present prices, or with Newton's method from `overdue` = 0 on.
+
+    Return the priced cell, its gains, the share of the budget's cost that is due to
+    limits, the optimum, and Newton's next prices if they are wanted.
+    """
+    cell, effort, market, earlier, first, spending, thrift, _ = state
+    last, prices = earlier.x, market.prices()
+    gains, share, surcharge = _harm(cell, last, prices, spending.loads)
+    prices = scale(share * thrift, prices)
+    newton = overdue >= 0 and cell.limits is not None
+    if newton and last.multipliers is None:
+        # The rounds so far may have led astray, so they count only half.
+        prices = prices + (share / total(market.limits))[:, None]
+        rate = LimitedRate.of(cell, gains, cell.weights, prices, surcharge, share)
+        found = climb(rate, last.x if overdue else first, effort)
+        tolls = rate.best_tolls(found.x.x)
+        priced = cell.with_gram(rate.prices(tolls))
+    else:
+        priced = cell.with_gram(prices[:, None, :] + surcharge)
+        found = resolve(priced, priced.uplink(gains), last, effort)
+        if newton:
+            now = found.x
+            rate = LimitedRate.of(cell, gains, now.weights, prices, surcharge, share)
+            tolls = rate.newton_step(
+                now.x, rate.tolls, now.multipliers.free * now.weights
+            )[0]
+    proposal = tolls[:, :-1] + tolls[:, -1:] if newton else None
+    found = found._replace(iterations=earlier.iterations + found.iterations)
+    return priced, gains, share, found, proposal
+
+
+def _harm(cell: Cell, last: Solution, prices: Array, loads: Array) -> tuple[Array, ...]:
+    """Return the gains at `loads`, the limits' share of the cost, and a surcharge.
+
+    The surcharge on each subcarrier's power pays for the noise that it causes.
+    """
+    xp, ones = namespace(prices), 1 + 0 * prices[:, 0]
+    if cell.error is None:
+        return cell.gains(), ones, 0 * ones[:, None, None]
+    used = xp.sum(loads, axis=-1)
+    gains, powers = cell.gains(used), real_inner(last.x, last.x) + TINY
+    # A user's power in the uplink is what its noise costs, and this share of the whole
+    # noise grows with the power.
+    rising = xp.vecdot(cell.error * gains**2, powers) * used / xp.sum(powers, axis=-1)
+    extra = xp.vecdot(prices[:, None, :], loads) * rising / (1 - rising)
+    share = 1 / (1 + total(extra))
+    return gains, share, scale(share, extra / (used + TINY))[..., None]
+
+
+def _backed_off(
+    cell: Cell, used: Array, excess: Array, beam: tuple[Array, Array]
+) -> Transceivers:
+    return transceivers(cell, cell.gains(used), *scale((excess + TINY) ** -0.5, beam))
+
+
+def _elasticity(solution: Solution) -> Array:
+    """Return the most by which the rate's logarithm follows that of the power."""
+    xp, weights = namespace(solution.x), solution.weights[..., None]
+    errors = reshaped(diagonal(solution.errors), solution.x.shape[:-1])
+    return total(weights * (errors - 1)) / total(weights * xp.log(errors))
