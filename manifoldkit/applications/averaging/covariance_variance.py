@@ -95,10 +95,7 @@ class CovarianceVariance(TunedCriterion):
         xp, lower = namespace(x), linalg.cholesky(x)
         whitener = linalg.inverse(lower)
         white = whitener[..., None, :, :] @ self.factors
-        values, axes = linalg.eigh(white @ adjoint(white))
-        if any_true(skewed := SKEWED * values[..., 0] < values[..., -1]):
-            left, stretches, _ = svd(white[skewed])
-            values, axes = put((values, axes), skewed, (stretches**2, left), owned=True)
+        values, axes = _spectra(white)
         logs = xp.log(values)
         value = xp.vecdot(self.weights, xp.vecdot(logs, logs))
         # Side by side, the m sets of axes take one product where they would take m.
@@ -152,6 +149,17 @@ class CovarianceVariance(TunedCriterion):
 
     def decode(self, x: Array) -> Array:
         return congruence(self.basis, x)
+
+
+def _spectra(factors: Array) -> tuple[Array, Array]:
+    """Return the eigenvalues and the eigenvectors of each FFᴴ."""
+    xp, shape = namespace(factors), factors.shape
+    factors = xp.reshape(factors, (-1, *shape[-2:]))
+    values, axes = linalg.eigh(factors @ adjoint(factors))
+    if any_true(skewed := SKEWED * values[:, 0] < values[:, -1]):
+        left, stretches, _ = svd(factors[skewed])
+        values, axes = put((values, axes), skewed, (stretches**2, left), owned=True)
+    return xp.reshape(values, shape[:-1]), xp.reshape(axes, shape)
 
 
 def _log_sizes(lower: Array) -> Array:

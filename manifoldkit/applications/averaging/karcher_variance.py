@@ -43,6 +43,8 @@ from manifoldkit.manifolds.points import too_real
 # A mean that is not proved global is challenged from the best few of many trial points.
 TRIAL_POINTS, FURTHER_STARTS = 256, 8
 TRIAL_ENTRIES = 16_000
+# Above this Σ wθ cot θ, all curvatures are within a factor of two of their mean.
+CLOSE = 0.5
 
 
 @attrs.frozen(eq=False, init=False)
@@ -143,12 +145,23 @@ class KarcherVariance(TunedCriterion):
         return spread_scale(value, real_inner(x, x, len(self.shape)))
 
     def start(self, manifold: Any, maximize: bool) -> Array:
-        """Return the direction of the Euclidean mean."""
-        x = self._shaped(-self.centre if maximize else self.centre)
+        """Return the direction of the Euclidean mean, after a step if that is safe."""
+        x, ndim = (
+            self._shaped(-self.centre if maximize else self.centre),
+            len(self.shape),
+        )
         lost = real_inner(self.centre, self.centre, 1) < epsilon(x)
         if any_true(lost):
             x = select(lost, convert_like(manifold.random_point(0), x) + 0 * x, x)
-        return scale(manifold.radius / real_inner(x, x, len(self.shape)) ** 0.5, x)
+        if not maximize:
+            # Where the points are close, the mean curvature gives a step without a search.
+            unit = scale(real_inner(x, x, ndim) ** -0.5, x)
+            variance, gradient, convexity = KarcherVariance.evaluate(self, unit)
+            slope = gradient - scale(2 * variance, unit)
+            x = select(
+                convexity > CLOSE, unit - self.precondition(x, slope, convexity), x
+            )
+        return scale(manifold.radius / real_inner(x, x, ndim) ** 0.5, x)
 
     def further_starts(
         self, manifold: Manifold, maximize: bool, x: Array, value: Array
