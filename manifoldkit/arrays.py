@@ -355,13 +355,13 @@ def assign(x: Array, index: Any, value: Array) -> Array:
 
 
 def put(tree: Tree, mask: Array, part: Tree, owned: bool = False) -> Tree:
-    """Return a flat batch with `part` in place of the masked problems.
+    """Return a batch with the flat batch `part` in place of the masked problems.
 
     It is a copy, except for the vectors and matrices of a tree that is `owned`.
     """
     xp = namespace(mask)
     # NumPy would search the mask again for each array.
-    places = mask.nonzero()[0] if xp is np else mask
+    places = mask.nonzero() if xp is np else mask
 
     def replace(x: Array, new: Array) -> Array:
         if x.ndim:

@@ -83,6 +83,21 @@ def test_steps_of_any_length_stay_on_the_manifold(manifold, dtype):
     assert violation(manifold, manifold.retract(x, v)) < 100 * np.finfo(dtype).eps
 
 
+@each(
+    [mk.Stiefel(4, 2), mk.Stiefel(4, 2, retraction="polar"), mk.ComplexGrassmann(4, 2)]
+)
+def test_long_and_short_steps_share_a_batch_of_several_axes(manifold):
+    x = manifold.random_point(0, (3, 3))
+    v = tangent(manifold, x, length=np.where(np.eye(3), 100, 0.1))
+
+    together = manifold.retract(x, v)
+
+    for index in np.ndindex(3, 3):
+        assert_allclose(
+            together[index], manifold.retract(x[index], v[index]), atol=1e-12
+        )
+
+
 @each(offering("log"))
 def test_no_distance_and_tiny_ones_are_exact(manifold):
     x = manifold.random_point(0)
