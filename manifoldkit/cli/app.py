@@ -28,6 +28,11 @@ class BatchAxis(StrEnum):
     LAST = "last"
 
 
+class Objective(StrEnum):
+    SUM = "sum"
+    MAX_MIN = "max-min"
+
+
 Out = Annotated[
     Path | None, Option(metavar="FILE", help="Write the results to .npz or .mat.")
 ]
@@ -136,10 +141,43 @@ def precode(
         str, Option(metavar="L", help="Streams of every user, or of each, as in 2,1.")
     ],
     snr: Annotated[
-        float, Option(metavar="DB", help="Total transmit power over the noise, in dB.")
-    ],
+        str | None,
+        Option(metavar="DB", help="Total power over the noise, in dB; 0,10,20 sweeps."),
+    ] = None,
+    power: Annotated[
+        float | None, Option(metavar="W", help="Total power, in place of --snr.")
+    ] = None,
+    noise: Annotated[
+        str | None,
+        Option(
+            metavar="W", help="Noise power of every user, or of each; by default 1."
+        ),
+    ] = None,
+    antenna_power: Annotated[
+        str | None, Option(metavar="W", help="A limit for every antenna, or for each.")
+    ] = None,
+    power_axis: Annotated[
+        int | None,
+        Option(
+            metavar="N", help="The batch axis that shares the power: 0 first, -1 last."
+        ),
+    ] = None,
+    objective: Annotated[
+        Objective, Option(help="Maximise the weighted sum, or the least rate/weight.")
+    ] = Objective.SUM,
+    minimum_rates: Annotated[
+        str | None,
+        Option(metavar="R", help="A floor in bit/s/Hz for every user, or for each."),
+    ] = None,
+    channel_error: Annotated[
+        str | None,
+        Option(
+            metavar="V",
+            help="Variance of the estimation error, for every user or each.",
+        ),
+    ] = None,
     weights: Annotated[
-        str | None, Option(metavar="W", help="A weight for each user, as in 2,1.")
+        str | None, Option(metavar="X", help="A weight for each user, as in 2,1.")
     ] = None,
     normalize: Annotated[
         bool,
@@ -157,6 +195,17 @@ def precode(
             metavar="ROLES", help="The stored axes, as in receive,transmit,users,batch."
         ),
     ] = None,
+    x0: Annotated[
+        Path | None, Option(metavar="FILE", help="Start from an earlier --out.")
+    ] = None,
+    starts: Annotated[
+        int, Option(metavar="N", min=1, help="Search harder, from this many starts.")
+    ] = 1,
+    tolerance: Annotated[
+        float | None,
+        Option(metavar="T", help="The relative gradient that counts as converged."),
+    ] = None,
+    seed: Seed = 0,
     out: Out = None,
     resume: Resume = False,
     json: Json = False,
@@ -177,12 +226,27 @@ def precode(
             files,
             Outputs(out, json, plot, resume),
             Resources(jobs, device, scheduler),
-            streams=streams,
-            snr=snr,
-            weights=weights,
-            normalize=normalize,
             name=name,
             axes=axes,
+            snr=snr,
+            power=power,
+            normalize=normalize,
+            power_axis=power_axis,
+            x0=x0,
+            lists={
+                "streams": streams,
+                "weights": weights,
+                "noise": noise,
+                "antenna_power": antenna_power,
+                "minimum_rates": minimum_rates,
+                "channel_error": channel_error,
+            },
+            options={
+                "objective": objective.value,
+                "starts": starts,
+                "rng": seed,
+                "tolerance": tolerance,
+            },
         )
     )
 

@@ -45,6 +45,29 @@ def draw_rates(rates: np.ndarray, figure: Any) -> None:
     )
 
 
+def draw_sweep(
+    snrs: np.ndarray,
+    totals: dict[str, np.ndarray],
+    label: str,
+    users: np.ndarray,
+    figure: Any,
+) -> None:
+    """Show each method's mean total against the SNR, and the mean rate of each user."""
+    left, right = figure.subplots(1, 2)
+    order = np.argsort(snrs)
+    for (name, total), style in zip(totals.items(), ("o-", "s--"), strict=True):
+        left.plot(snrs[order], total[order], style, label=name)
+    for user, own in enumerate(users[order].T, start=1):
+        right.plot(snrs[order], own, "o-", markersize=3, label=f"user {user}")
+    for axes, name in ((left, label), (right, "rate")):
+        axes.set(xlabel="SNR, dB", ylabel=f"{name}, bit/s/Hz", ylim=(0, None))
+        axes.grid(alpha=0.3)
+    left.legend()
+    right.legend(
+        loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + users.shape[1] // 12
+    )
+
+
 def draw_experiment(
     courses: dict[str, np.ndarray], best: float, bound: float, figure: Any
 ) -> None:

@@ -121,8 +121,9 @@ class SavedResult:
 
 
 def _check_same(path: Path, saved: dict[str, Any], record: dict[str, Any]) -> None:
-    for key, value in record.items():
-        if (old := saved.get(key)) == value:
+    # Options first, since some of them also change the inputs.
+    for key in sorted(saved | record):
+        if (old := saved.get(key)) == (value := record.get(key)):
             continue
         if key == "inputs":
             raise ValueError(f"{path}: it was made from other inputs")

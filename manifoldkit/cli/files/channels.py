@@ -153,3 +153,23 @@ def _padded(
     most = np.max([array.shape for array in arrays], axis=0)
     grows = np.array(roles) == "receive"
     return [np.pad(a, [(0, n) for n in (most - a.shape) * grows]) for a in arrays]
+
+
+def read_precoders(
+    path: Path, batch: tuple[int, ...], core: tuple[int, int]
+) -> tuple[np.ndarray, Source]:
+    """Return the precoders of an earlier result, which must broadcast to `batch`."""
+    file = DataFile.open(path)
+    variable = file.choose(None, ["precoders"], "--x0")
+    array = None if variable.cells else file.load(variable)
+    if isinstance(array, np.ndarray) and array.ndim >= 2:
+        array = np.moveaxis(array, (0, 1), (-2, -1)) if variable.matlab else array
+        pairs = zip(array.shape[-3::-1], batch[::-1], strict=False)
+        fits = array.ndim <= len(batch) + 2 and all(n in (1, m) for n, m in pairs)
+        if fits and array.shape[-2:] == core:
+            return array, file.source(variable, "the start")
+    shape = core + batch if variable.matlab else batch + core
+    raise ValueError(
+        f"{file.label(variable)} is {variable.size_text}, but --x0 needs precoders of "
+        f"{format_shape(shape)}"
+    )
