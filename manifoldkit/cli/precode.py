@@ -28,7 +28,7 @@ from manifoldkit.cli.summary import check_outputs, counted, report
 from manifoldkit.precoding import design_precoders, user_rates
 from manifoldkit.precoding.baselines import zero_forcing
 
-BLOCK_NUMBERS = 2**15
+BLOCK_NUMBERS = 2**17
 REPORTED = ("rates", "status", "converged")
 
 
@@ -115,7 +115,7 @@ def run_precode(
     run.fields.update(job.constants)
     lines, draw = rate_summary.describe(run.fields, streams, numbers.get("weights"))
     lines += [("Channel power", f"{gain:.4g}, scaled to 1")] * normalize
-    rate_summary.warn_of_units(run.fields["rates"])
+    rate_summary.warn_of_units(run.fields)
     return report(run, outputs, sources, title, lines, draw)
 
 

@@ -59,9 +59,11 @@ def _means(rates: np.ndarray, designed: np.ndarray) -> np.ndarray:
     return solved.sum(axis=0, dtype=float) / (len(solved) or np.nan)
 
 
-def warn_of_units(rates: np.ndarray) -> None:
-    rates = rates[np.isfinite(rates)]
-    if rates.size and rates.max() < NEARLY_ZERO:
+def warn_of_units(fields: Block) -> None:
+    """Judge by each user's mean at each SNR, as the summary shows no single rate."""
+    sweep = fields["rates"] if "snr" in fields else [fields["rates"]]
+    means = np.array([_means(rates, rates) for rates in sweep])
+    if np.all(means < NEARLY_ZERO):
         warn(
             "all rates are nearly zero. The likely cause is units: the channels' own "
             "gain, such as path loss, counts against the SNR. Give --power and --noise "

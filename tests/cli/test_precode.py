@@ -85,6 +85,8 @@ def test_rates_that_are_all_nearly_zero_point_to_the_units(command, channels):
     line = "precode weak.npz --streams 2 --snr 20"
     assert "likely cause is units" in command(line)[2]
     assert command(line + " --normalize")[2] == ""
+    assert "units" in command(line + ",30")[2]
+    assert command(line + ",130")[2] == ""
 
 
 def test_a_limit_for_each_antenna_gives_equal_gain_transmission(command):
