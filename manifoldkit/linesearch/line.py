@@ -91,7 +91,7 @@ class Line:
         self, ray: Ray, slope: Array, speed: Array, guess: Array, accuracy: float
     ) -> None:
         self._ray, self._slope, self._speed = ray, slope, speed
-        self._accuracy, self._noise = accuracy, ray.problem.noise(ray.start)
+        self._accuracy, self._noise = accuracy, None
         far = any_true(guess * speed > CURVED_REACH * ray.problem.length)
         self._guess = smaller(guess, self.greatest_step) if far else guess
 
@@ -102,7 +102,7 @@ class Line:
         """
         if not hasattr(t, "ndim") or t.ndim < self._slope.ndim:
             t = t * filled(self._slope, 1)
-        if t.ndim > self._slope.ndim:
+        elif t.ndim > self._slope.ndim:
             rows = [self(t[i, ...]) for i in range(t.shape[0])]
             values, slopes = zip(*rows, strict=True)
             return namespace(t).stack(values), namespace(t).stack(slopes)
@@ -148,6 +148,8 @@ class Line:
     @property
     def noise(self) -> Array:
         """The change of value that rounding alone can cause."""
+        if self._noise is None:
+            self._noise = self._ray.problem.noise(self._ray.start)
         return self._noise
 
     @property
@@ -200,7 +202,7 @@ class Line:
         """
         reference = self._ray.start.value if above is None else above
         lower = value < reference + decrease * t * self._slope
-        flatter = (value <= reference + self._noise) & (
-            abs(slope) <= -0.9 * self._slope
-        )
-        return (lower | flatter) & finite(value + slope)
+        if not all_true(lower):
+            level = value <= reference + self.noise
+            lower = lower | (level & (abs(slope) <= -0.9 * self._slope))
+        return lower & finite(value + slope)

@@ -47,12 +47,16 @@ class Hypersphere(EmbeddedManifold):
         """The norm √α of every point."""
         return math.sqrt(self.alpha)
 
+    @cached_property
+    def _alpha(self) -> float:
+        return float(self.alpha)
+
     @property
     def dimension(self) -> int:
         return math.prod(self.shape) * (2 if self.is_complex else 1) - 1
 
     def project(self, x: Array, v: Array) -> Array:
-        return v - scale(self._dot(x, v) / self.radius**2, x)
+        return v - scale(real_inner(x, v, self._ndim) / self._alpha, x)
 
     def retract(self, x: Array, v: Array) -> Array:
         return self._normalize(x + v)
@@ -100,15 +104,15 @@ class Hypersphere(EmbeddedManifold):
         return scale(ratio(self.distance(x, y), self._length(heading)), heading)
 
     def _normalize(self, x: Array) -> Array:
-        return scale(self.radius / self._length(x), x)
+        return scale(self.radius * real_inner(x, x, self._ndim) ** -0.5, x)
 
     # The points and tangents do not depend on a metric that a subclass may give them.
 
     def _dot(self, u: Array, v: Array) -> Array:
-        return real_inner(u, v, len(self.shape))
+        return real_inner(u, v, self._ndim)
 
     def _length(self, v: Array) -> Array:
-        return root(real_inner(v, v, len(self.shape)))
+        return root(real_inner(v, v, self._ndim))
 
 
 class RealHypersphere(Hypersphere):

@@ -95,7 +95,8 @@ class Manifold(abc.ABC):
 
     def norm(self, x: Array, v: Array) -> Array:
         """Return the length of the tangent `v` at `x`."""
-        return root(self.inner(x, v, v))
+        squares = self.inner(x, v, v)
+        return squares**0.5 if isinstance(squares, float) else root(squares)
 
     def transport(self, x: Array, y: Array, v: Array) -> Array:
         """Carry the tangent `v` from `x` to `y`; by default, by projection."""
@@ -182,7 +183,11 @@ class EmbeddedManifold(Manifold):
     _traits = EMBEDDED
 
     def inner(self, x: Array, u: Array, v: Array) -> Array:
-        return real_inner(u, v, len(self.shape))
+        return real_inner(u, v, self._ndim)
+
+    @cached_property
+    def _ndim(self) -> int:
+        return len(self.shape)
 
     def random_point(self, rng: Seed, batch: Shape = ()) -> Array:
         return self.nearest_point(gaussian(rng, (*batch, *self.shape), self.is_complex))

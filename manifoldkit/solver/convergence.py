@@ -140,9 +140,10 @@ class Judge(NamedTuple):
             small = small | doubt.gain_is_rounding(problem, point, ~small)
         alarm = small | stalled | (self.due <= iteration)
         flatter = None
-        sampled = 1 < iteration < 16 or iteration % 4 == 2
-        if sampled and self.cheap:
-            flatter = doubt.far_flatter(problem, point, previous, self.stiffness)
+        sampled = self.cheap and (1 < iteration < 16 or iteration % 4 == 2)
+        # A far flatter direction can only hold a gradient that is far smaller.
+        if sampled and any_true(low := norm < 1e-2 * problem.gradient_scale):
+            flatter = low & doubt.far_flatter(problem, point, previous, self.stiffness)
             alarm = alarm | flatter
         reviewed = iteration % 8 == 0 or iteration == 1
         if not (reviewed or any_true(alarm)):

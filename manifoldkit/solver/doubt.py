@@ -74,7 +74,7 @@ def assess(
     stride = _distance(problem, previous.x, point)
     fall = abs(previous.value - value)
     # A value that is small beside the curvature hints at terms that cancel stiff ones.
-    stiff = stiffness * length**2 > 100 * size
+    stiff = stiffness * smaller(length, problem.length) ** 2 > 100 * size
     level = norm * length <= tolerance * select(stiff, size, 100 * size)
     if any_true(exact := size <= 10 * fall):
         # The value of an exact fit is no measure, as it falls along with the gradient.
@@ -101,9 +101,9 @@ def assess(
 
 def _distance(problem: Problem, x: Array, point: Point) -> Array:
     """Return about how far `x` is from the point, in the manifold's metric."""
-    ndim = point.value.ndim
     if problem.traits.embedded:
-        return ambient_norm(point.x - x, ndim)
+        return problem.manifold.norm(point.x, point.x - x)
+    ndim = point.value.ndim
     return _relative_distance(x, point.x, ndim) * problem.manifold.length_scale(point.x)
 
 

@@ -86,12 +86,15 @@ class Loop(NamedTuple):
         # The stepper's memory has a row for each problem that is `stepping`.
         stepping, stalled = filled(sound, True), filled(sound, False)
         memory = previous = None
+        modelled = self.stepper._remaining(None) is not None
 
         for iteration in itertools.count():
             if cancelled and cancelled.is_set():
                 raise CancelledError
-            given = stalled, self._remaining(point, memory, stepping), iteration
-            judge, verdict = judge.examine(problem, point, previous, *given)
+            left = self._remaining(point, memory, stepping) if modelled else None
+            judge, verdict = judge.examine(
+                problem, point, previous, stalled, left, iteration
+            )
             before = previous and previous.value
             progress = Progress(
                 iteration,
@@ -134,7 +137,7 @@ class Loop(NamedTuple):
                     state, rows
                 )
             del progress, verdict  # They hold old points, which may be large.
-            previous = Previous(*point[:3])
+            previous = Previous(point.x, point.value, point.gradient)
             if better is None:
                 point, memory, stalled = self._step(problem, point, memory)
             else:
@@ -170,7 +173,7 @@ class Loop(NamedTuple):
 
     def _remaining(self, point: Point, memory: Tree, stepping: Array) -> Array | None:
         share = self.stepper._remaining(memory)
-        if share is None or (memory is not None and all_true(stepping)):
+        if memory is not None and all_true(stepping):
             return share
         unknown = filled(point.value, float("inf"))
         return unknown if memory is None else put(unknown, stepping, share)
@@ -210,12 +213,12 @@ def in_order(finished: list[tuple[Array, Outcome]]) -> tuple[Array, Outcome]:
 
 
 def _outpaced(progress: Progress, rival: Array) -> Array:
-    """Tell which runs would not clearly beat their rival in many steps like the last."""
+    """Tell which runs would not clearly beat their rival in 50 steps like the last."""
     problem, value = progress.problem, progress.point.value
     rival, margin = (
         problem.factor * rival,
-        1e-6 * problem.gradient_scale * problem.length,
+        1e-5 * problem.gradient_scale * problem.length,
     )
     return (value > rival) & (
-        value - 500 * (progress.previous_value - value) > rival - margin
+        value - 50 * (progress.previous_value - value) > rival - margin
     )

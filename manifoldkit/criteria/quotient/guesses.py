@@ -6,6 +6,7 @@ pairs: they let through nearly every miss there, and few problems with a single 
 """
 
 import math
+from collections.abc import Iterator
 
 from manifoldkit._support.linalg import (
     definite_inverse,
@@ -28,6 +29,8 @@ from manifoldkit.arrays import (
 from manifoldkit.criteria.quotient.spectra import Spectra, pencil
 
 SWAPS = 5
+# A swap lowers the bound, but its start may climb somewhat past its own.
+SWAP_ALLOWANCE = 2
 
 
 def sharpened(a: Array, b: Array, beta: float, x: Array, many: bool) -> Array:
@@ -80,9 +83,13 @@ def other_guesses(
     rows, (a, b, x) = _rows(doubtful, (spectra.a, spectra.b, x))
     places, starts = [rows, rows], [b @ x, pencil(a, b, 1.0)[1][..., :p]]
     if any_true(unsure):
-        rows, spectra = _rows(unsure, spectra)
-        others = [*_swaps(spectra, p), _best_axes(spectra, beta, p)]
-        places, starts = places + [rows] * len(others), starts + others
+        rows, (spectra, slack) = _rows(unsure, (spectra, slack))
+        for share, swapped in _swaps(spectra, p):
+            hopeful = rows_where(-beta * xp.log(abs(share)) < SWAP_ALLOWANCE * slack)
+            places.append(take(rows, hopeful))
+            starts.append(take(swapped, hopeful))
+        places.append(rows)
+        starts.append(_best_axes(spectra, beta, p))
     return xp.concat(places), xp.concat(starts)
 
 
@@ -96,7 +103,7 @@ def _ranking_is_unsure(spectra: Spectra, beta: float, p: int, slack: Array) -> A
     if p == ratios.shape[-1]:
         return slack < -math.inf
     cheapest = beta * xp.log(ratios[..., p - 1] / abs(ratios[..., p]))
-    close = cheapest < 1.5 * slack
+    close = cheapest < SWAP_ALLOWANCE * slack
     if not any_true(close):
         return close
     power = abs(spectra.directions[..., : p + 1]) ** 2
@@ -114,19 +121,20 @@ def _rows(mask: Array, tree: Tree) -> tuple[Array, Tree]:
     return rows, take(tree, rows)
 
 
-def _swaps(spectra: Spectra, p: int) -> list[Array]:
-    """Replace one of the first p directions by a later one, at the least loss of λ."""
+def _swaps(spectra: Spectra, p: int) -> Iterator[tuple[Array, Array]]:
+    """Replace one of the first p directions by a later one, at the least loss of λ.
+
+    Yields the share of λ that each swap keeps, and its directions.
+    """
     xp, ratios = namespace(spectra.a), spectra.ratios
     count, n = ratios.shape
     kept_share = xp.reshape(ratios[:, None, p:] / ratios[:, :p, None], (count, -1))
-    order = xp.argsort(-kept_share, axis=-1)
+    order, shares = xp.argsort(-kept_share, axis=-1), -xp.sort(-kept_share, axis=-1)
     first = xp.arange(p, device=order.device)
-    starts = []
     for rank in range(min(SWAPS, order.shape[-1])):
         pair = order[:, rank : rank + 1]
         columns = xp.where(first == pair // (n - p), p + pair % (n - p), first)
-        starts.append(spectra.directions @ _axes(columns, spectra.b))
-    return starts
+        yield shares[:, rank], spectra.directions @ _axes(columns, spectra.b)
 
 
 def _best_axes(spectra: Spectra, beta: float, p: int) -> Array:
