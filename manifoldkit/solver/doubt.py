@@ -130,7 +130,7 @@ def _hides_no_slope(
     rest = gradient - scale(weight, change)
     left = manifold.norm(x, rest)
     curvature = manifold.inner(x, rest, problem.hessian(point, rest))
-    resolved = left <= problem.epsilon**0.75 * point.gradient_norm
+    resolved = left <= 16 * problem.epsilon * problem.gradient_scale
     return resolved | (left**3 <= tolerance**0.5 * problem.length * curvature)
 
 
