@@ -1,7 +1,7 @@
 """Ill-conditioned problems of your own
 
 Plain functions with the default solver, beside Pymanopt's trust regions with the exact
-Hessian at the loosest tolerance that is accurate. Times are means over random starts.
+Hessian at the loosest tolerance that gives 1e-5 rad. Times are means over random starts.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ STARTS = 6
 def wine(name, stepper):
     C = np.cov(load_wine().data.T)
     axes = np.linalg.eigh(C)[1][:, 3:]
-    functions = lambda x: -np.vdot(x, C @ x), lambda x: -2 * C @ x  # noqa: E731
+    functions = lambda x: -np.vdot(x, C @ x), lambda x: -2 * C @ x
     hessian = lambda x, v: -2 * C @ v  # noqa: E731
     criterion = mk.from_functions(*functions, hessian=hessian)
     peer = numpy_problem(pymanopt.manifolds.Grassmann(13, 10), *functions, hessian)
@@ -35,7 +35,7 @@ def wine(name, stepper):
         worst = max(worst, subspace_angles(result.x, axes).max())
         seconds, _ = loosest(
             lambda tolerance, x0=x0: run(TRUST, peer, x0, tolerance),
-            lambda found: subspace_angles(found.point, axes).max() < 1e-3,
+            lambda found: subspace_angles(found.point, axes).max() < 1e-5,
         )
         theirs.append(seconds)
     job = f"wine's principal subspace, 13×10, {name}"

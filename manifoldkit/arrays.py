@@ -193,8 +193,11 @@ def _as_array(values: tuple, xp: Any, dtype: Any, device: Any) -> Array:
 def cached_like(make: Callable[..., Tree], key: Hashable, model: Array) -> Tree:
     """Return `make(key, xp, dtype, device)` for those of `model`, made only once."""
     # CuPy's devices have no hash, but each has a name of its own.
+    if not hasattr(model, "device"):
+        # What is made while JAX traces a function must not outlive the trace.
+        return make(key, namespace(model), model.dtype, None)
     place = None if type(model) is np.ndarray else (type(model), str(model.device))
-    slot = make, key, model.dtype, place
+    slot: Any = make, key, model.dtype, place
     if (made := _MADE.get(slot)) is None:
         if len(_MADE) >= 512:
             _MADE.clear()
@@ -307,7 +310,7 @@ def finite(value: Array) -> Array:
 def all_true(mask: Array) -> bool:
     """Tell whether `mask` holds for every problem."""
     if mask is np.True_ or mask is np.False_:
-        return mask
+        return mask is np.True_
     if type(mask) is np.ndarray:
         return int(np.count_nonzero(mask)) == mask.size
     return bool(mask if mask.ndim == 0 else namespace(mask).all(mask))
@@ -316,7 +319,7 @@ def all_true(mask: Array) -> bool:
 def any_true(mask: Array) -> bool:
     """Tell whether `mask` holds for any problem."""
     if mask is np.False_ or mask is np.True_:
-        return mask
+        return mask is np.True_
     if type(mask) is np.ndarray:
         return bool(np.count_nonzero(mask))
     return bool(mask if mask.ndim == 0 else namespace(mask).any(mask))

@@ -17,6 +17,7 @@ from manifoldkit.arrays import (
     copied,
     detached,
     filled,
+    finite,
     is_complex,
     namespace,
     put,
@@ -124,10 +125,10 @@ class Problem(NamedTuple):
         """Apply the Riemannian Hessian, by gradient differences if there is no other."""
         manifold, x = self.manifold, point.x
         if self.hooks.hessian:
-            given = x, embed(manifold, x, v)
-            product = self.criterion.hessian(
-                *(copied(given) if self.hooks.foreign else given), point.shared
-            )
+            at, along = x, embed(manifold, x, v)
+            if self.hooks.foreign:
+                at, along = copied((at, along))
+            product = self.criterion.hessian(at, along, point.shared)
             if not answers.alike(product, x):
                 product = _conformed(self, product, x, "Hessian product")
             if self.hooks.riemannian:
@@ -203,7 +204,7 @@ def follow(
     if not t.ndim:
         return _nowhere(problem, start.x, v)
     return isolate(
-        lambda rows, *given: _follow(problems_at(problem, rows), *given, geodesic),
+        lambda rows, at, v, t: _follow(problems_at(problem, rows), at, v, t, geodesic),
         lambda rows, start, v, t: _nowhere(problems_at(problem, rows), start.x, v),
         namespace(t).arange(t.shape[0], device=t.device),
         start,
@@ -226,6 +227,11 @@ def _nowhere(problem: Problem, x: Array, v: Array) -> tuple[Point, Array]:
     blank = filled(start.value, math.nan)
     gradient = scale(blank, start.gradient)
     return start._replace(value=blank, gradient=gradient, gradient_norm=blank), v
+
+
+def is_sound(point: Point) -> Array:
+    """Tell where a point is inside the criterion's domain."""
+    return finite(point.value + point.gradient_norm)
 
 
 def gradient_change(problem: Problem, start: Point, end: Point) -> Array:

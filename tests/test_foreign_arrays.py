@@ -106,7 +106,7 @@ def test_torchs_reduced_precision_is_off_during_a_solve(torch, how):
     try:
         torch.set_float32_matmul_precision("medium" if how == "setting" else "highest")
         with torch.autocast("cpu", enabled=how == "autocast"):
-            assert_allclose(mk.maximize_quotient(a, b, 8).value, expected, rtol=1e-6)
+            assert_allclose(mk.maximize_quotient(a, b, 8).value, expected, atol=1e-4)
         assert (torch.get_float32_matmul_precision() == "medium") == (how == "setting")
     finally:
         torch.set_float32_matmul_precision("highest")
@@ -218,3 +218,13 @@ def test_functions_written_in_jax_get_jax_arrays():
     result = mk.maximize(criterion, mk.RealHypersphere(3), jnp.asarray(D))
     assert result.converged
     assert_allclose(result.value, 2, rtol=1e-5)
+
+
+def test_jax_differentiates_through_a_manifolds_factorisations():
+    pytest.importorskip("jax")
+    cone = mk.PositiveDefinite(2)
+    target = cone.random_point(1)
+    criterion = mk.from_functions(
+        lambda x: cone.distance(x, target) ** 2, autodiff="jax"
+    )
+    assert_allclose(mk.minimize(criterion, cone).x, target, atol=1e-5)

@@ -12,6 +12,8 @@ import numpy as np
 from manifoldkit.arrays import Array, Shape, is_array, namespace, take
 
 Part = TypeVar("Part")
+# mypy does not know that every class has a hash.
+by_class: Callable[[Callable[[type], Any]], Callable[[type], Any]] = cache
 
 
 class Datum(NamedTuple):
@@ -35,7 +37,7 @@ def nested(**options: Any) -> Any:
     return attrs.field(metadata={"core_ndim": None}, **options)
 
 
-@cache
+@by_class
 def _declared(kind: type) -> dict[str, int | None]:
     fields = attrs.fields(kind) if attrs.has(kind) else ()
     return {
@@ -108,7 +110,7 @@ def _mapped(
     )
 
 
-@cache
+@by_class
 def _derived(kind: type) -> set[str]:
     names = {
         name
@@ -131,7 +133,7 @@ def replace(part: Part, **changes: Any) -> Part:
     return twin
 
 
-@cache
+@by_class
 def _keeps_a_dict(kind: type) -> bool:
     """Tell whether all attributes are in `__dict__`, which is copied many times faster."""
     return not any(vars(base).get("__slots__") for base in kind.__mro__)

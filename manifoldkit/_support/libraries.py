@@ -88,7 +88,9 @@ def _mapped(thing: Any, function: Callable[[Array], Array]) -> Any:
         type(thing) is list and thing and is_array(thing[0])
     ):
         members = [_mapped(member, function) for member in thing]
-        return members if type(thing) is list else tuple.__new__(type(thing), members)
+        return (
+            tuple.__new__(type(thing), members) if isinstance(thing, tuple) else members
+        )
     if hasattr(type(thing), "converged"):
         names = attrs.fields_dict(type(thing)) if attrs.has(type(thing)) else {}
         fields = (name for name in names if name not in ("status", "history"))

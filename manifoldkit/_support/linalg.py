@@ -160,7 +160,8 @@ def identity_like(matrices: Array) -> Array:
     """Return one identity matrix with as many columns as `matrices`. Never change it."""
     if (size := matrices.shape[-1]) <= 64:
         return cached_like(_identity, size, matrices)
-    return _identity(size, namespace(matrices), matrices.dtype, matrices.device)
+    device = getattr(matrices, "device", None)  # What JAX traces has none.
+    return _identity(size, namespace(matrices), matrices.dtype, device)
 
 
 def _identity(size: int, xp: Any, dtype: Any, device: Any) -> Array:

@@ -54,10 +54,10 @@ class FunctionCriterion(TunedCriterion):
     value_function: Any
     product: Function | None
     inverse_product: Function | None
-    data: tuple[Datum, ...] = nested()
     vectorized: bool
     riemannian: bool
     backend: Any
+    data: tuple[Datum, ...] = nested()
     point_ndim: int | None = None
     # Not empty while a bound criterion has yet to see its start.
     unstarted: list[bool] = attrs.field(factory=list)

@@ -79,12 +79,8 @@ def from_functions(
         backend = differentiated(value, autodiff)
         arrays = tuple(map(backend.as_data, arrays))
         value, both, hessian = backend.value, backend.both, hessian or backend.hessian
-    settings = (
-        tuple(map(Datum, arrays, core_ndims)),
-        bool(vectorized),
-        bool(riemannian),
-        backend,
-    )
+    data = tuple(map(Datum, arrays, core_ndims))
+    settings = bool(vectorized), bool(riemannian), backend, data
     criterion = FunctionCriterion(both, value, hessian, preconditioner, *settings)
     batch_of(criterion)  # Raises if the data do not broadcast.
     return criterion

@@ -18,14 +18,11 @@ from manifoldkit.arrays import (
     filled,
     larger,
     namespace,
-    put,
-    rows_where,
     select,
     smaller,
-    take,
 )
 from manifoldkit.manifolds.points import dimension_of
-from manifoldkit.problem import Point, Problem, problems_at
+from manifoldkit.problem import Point, Problem, on_rows
 from manifoldkit.result import Status
 from manifoldkit.solver import doubt
 from manifoldkit.solver.scales import stated_scale
@@ -39,6 +36,8 @@ MODELLED_PATIENCE = 3
 # Up to this dimension, a few whole Hessians cost less than the hundreds of steps that
 # an ill-conditioned problem would need.
 SMALL_DIMENSION = 100
+# In place of a date for attempts: the last one has led to a point that it vouches for.
+ARRIVED = -1
 
 
 class Verdict(NamedTuple):
@@ -166,6 +165,8 @@ class Judge(NamedTuple):
             judge, converged = judge._confirm(
                 problem, point, previous, small, vouched, iteration
             )
+        if self.tolerance:
+            converged = converged | (judge.due == ARRIVED)
         asked = select(
             converged, filled(small, False), stalled | (judge.due <= iteration)
         )
@@ -186,16 +187,23 @@ class Judge(NamedTuple):
         ended = filled(self.faults, 0) if ended is None else ended
         if not (self.finishes or self.tolerance):
             return self, Verdict(converged, _code(asked, Status.STALLED, ended))
-        found = _attempt_where(asked, problem, point, self)
+        # Most solves make no attempt, and need not import it.
+        from manifoldkit.solver.attempt import Attempt, attempt
+
+        nowhere = filled(asked, False)
+        untried = Attempt(point, nowhere, nowhere, self.radius)
+        given = point, self.start, self.radius, self.tolerance
+        found = on_rows(asked, attempt, untried, problem, *given)
         improved = found.improved
         if not self.finishes:
             # Such a stepper is helped only to what it would have claimed itself.
             nearly = point.gradient_norm < self.tolerance**0.5 * problem.gradient_scale
             improved = improved & (nearly | (self.due < math.inf))
         if self.tolerance:
-            converged = converged | found.settled
+            converged = converged | (found.settled & ~found.improved)
         ended = _code(asked & ~improved, Status.STALLED, ended)
         due = select(improved, filled(self.due, 0), self.due)
+        due = select(improved & found.settled, filled(due, ARRIVED), due)
         judge = self._replace(due=due, radius=found.radius)
         if not any_true(improved):
             return judge, Verdict(converged, ended)
@@ -206,7 +214,7 @@ class Judge(NamedTuple):
         called = flatter if self.finishes else flatter & small
         return self._replace(
             stiffness=select(flatter, filled(self.due, math.inf), self.stiffness),
-            due=select(called, filled(self.due, 0), self.due),
+            due=select(called & (self.due > 0), filled(self.due, 0), self.due),
         )
 
     def _confirm(
@@ -255,7 +263,7 @@ class Judge(NamedTuple):
             explored = 2 * iteration >= dimension_of(problem.manifold)
             if self.cheap and self.finishes and explored:
                 # A gradient that is small, yet does not fall, lies in a narrow valley.
-                narrow = slow & (norm < 1e-2 * problem.gradient_scale)
+                narrow = slow & (due > 0) & (norm < 1e-2 * problem.gradient_scale)
                 due = select(narrow, filled(due, 0), due)
         return self._replace(mark=(point.value, norm), due=due), stalled
 
@@ -281,15 +289,3 @@ def _beyond_units(xp: Any, dtype: Any) -> float:
 
 def _code(mask: Array, status: Status, codes: Array) -> Array:
     return select(mask, filled(codes, int(status)), codes)
-
-
-def _attempt_where(asked: Array, problem: Problem, point: Point, judge: Judge) -> Any:
-    # Most solves make no attempt, and need not import it.
-    from manifoldkit.solver.attempt import Attempt, attempt
-
-    given = point, judge.start, judge.radius
-    if all_true(asked):
-        return attempt(problem, *given, judge.tolerance)
-    rows, nowhere = rows_where(asked), filled(asked, False)
-    found = attempt(problems_at(problem, rows), *take(given, rows), judge.tolerance)
-    return put(Attempt(point, nowhere, nowhere, judge.radius), asked, found)

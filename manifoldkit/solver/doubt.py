@@ -5,24 +5,20 @@ from typing import NamedTuple
 
 from manifoldkit.arrays import (
     Array,
-    all_true,
     ambient_norm,
     any_true,
     filled,
     larger,
     namespace,
-    put,
     ratio,
-    rows_where,
     scale,
     select,
     smaller,
-    take,
 )
 from manifoldkit.manifolds.points import dimension_of
-from manifoldkit.problem import Point, Problem, problems_at, stated_rounding
+from manifoldkit.problem import Point, Problem, on_rows, stated_rounding
 from manifoldkit.steppers.packing import packing_for
-from manifoldkit.steppers.preconditioning import apply, refresh
+from manifoldkit.steppers.preconditioning import precondition, refresh
 
 # A spread of curvature from which a gradient's size says little about the error.
 WIDE_SPREAD = 1e4
@@ -78,25 +74,20 @@ def assess(
     level = norm * length <= tolerance * select(stiff, size, 100 * size)
     if any_true(exact := size <= 10 * fall):
         # The value of an exact fit is no measure, as it falls along with the gradient.
-        # There the point must have come to rest, beside its length and its journey.
-        rest = tolerance**1.5
-        at_rest = stride <= rest * smaller(length, _distance(problem, start, point))
-        level = level | (exact & at_rest)
+        # There the distance that it leaves must be nothing beside the point's length,
+        # and beside its journey.
+        rest = tolerance**1.5 * smaller(length, _distance(problem, start, point))
+        level = level | (exact & (stride**2 * size <= rest**2 * fall))
     # The last step's curvature is 2·fall/distance².
     fall = fall + 4 * problem.epsilon * size
     near = norm * stride**2 <= 2 * tolerance**0.5 * length * fall
     likely = asked & level & near
     here = problem._replace(length=length)
-    if all_true(likely):
-        return _hides_no_slope(here, point, previous, tolerance), filled(likely, False)
     # A point that is on its way to the origin never comes to rest beside its length.
-    hopeful = asked & ~likely & (length > tolerance**0.5 * problem.length)
-    if not any_true(likely):
-        return likely, hopeful
-    rows = rows_where(likely)
-    given = take((point, previous), rows)
-    sure = _hides_no_slope(problems_at(here, rows), *given, tolerance)
-    return put(likely, likely, sure), hopeful
+    hopeful = (asked ^ likely) & (length > tolerance**0.5 * problem.length)
+    return on_rows(
+        likely, _hides_no_slope, likely, here, point, previous, tolerance
+    ), hopeful
 
 
 def _distance(problem: Problem, x: Array, point: Point) -> Array:
@@ -127,10 +118,11 @@ def _hides_no_slope(
     weight = ratio(
         manifold.inner(x, gradient, change), manifold.inner(x, change, change)
     )
-    rest = gradient - scale(weight, change)
+    rest = gradient - scale(weight, change) if dimension_of(manifold) > 1 else gradient
+    rest = manifold.project(x, rest)
     left = manifold.norm(x, rest)
     curvature = manifold.inner(x, rest, problem.hessian(point, rest))
-    resolved = left <= 16 * problem.epsilon * problem.gradient_scale
+    resolved = left < problem.epsilon**0.75 * point.gradient_norm
     return resolved | (left**3 <= tolerance**0.5 * problem.length * curvature)
 
 
@@ -169,15 +161,11 @@ def gain_is_rounding(problem: Problem, point: Point, asked: Array) -> Array:
     # A value that is nearly all rounding proves nothing.
     legible = rounding < 0.02 * problem.gradient_scale * problem.length
     asked = asked & (rounding > 0) & legible
-    if not (problem.hooks.precondition and any_true(asked)):
+    if not problem.hooks.precondition:
         return filled(asked, False)
-    if asked.ndim:
-        rows = rows_where(asked)
-        problem, (point, rounding) = (
-            problems_at(problem, rows),
-            take((point, rounding), rows),
-        )
-    x, gradient = point.x, point.gradient
-    step = apply(problem, x, gradient, refresh(problem, point, None))
-    lost = abs(problem.manifold.inner(x, gradient, step)) < 0.1 * rounding
-    return put(asked, asked, lost) if asked.ndim else lost
+    return on_rows(asked, _promises_less, asked, problem, point, 0.1 * rounding)
+
+
+def _promises_less(problem: Problem, point: Point, gain: Array) -> Array:
+    step = precondition(problem, point, point.gradient, refresh(problem, point, None))
+    return abs(problem.manifold.inner(point.x, point.gradient, step)) < gain

@@ -95,7 +95,7 @@ class Loop(NamedTuple):
             judge, verdict = judge.examine(
                 problem, point, previous, stalled, left, iteration
             )
-            before = previous and previous.value
+            before: Array = previous and previous.value
             progress = Progress(
                 iteration,
                 index,

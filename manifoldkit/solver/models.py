@@ -5,7 +5,7 @@ for the dense model in a flat space of each entry's.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from manifoldkit.steppers.truncated_cg import Quadratic, minimize_quadratic
 
 # More directions without curvature are mostly those along which a criterion is constant.
 MOST_FLAT = 3
-_LADDER_OF_MU = (0.0, *(2.0**k for k in range(-2, 126)))
+_LADDER_OF_MU = (0.0, *(3.0**k for k in range(-1, 80)))
 
 
 class Step(NamedTuple):
@@ -64,6 +64,17 @@ class DenseModel:
         xp, z = self._xp, -self._slopes * self._damping(radius)
         share = xp.max(abs(z) * self._shares, axis=-1)
         return Step(self._tangent(z), share, -xp.vecdot(z, self._slopes + z / 2))
+
+    def step_from(self, end: Point) -> Step:
+        """Return Newton's step from another point, as a tangent there."""
+        xp, z = self._xp, -self._slopes_from(end)
+        v = self.problem.manifold.transport(self.point.x, end.x, self._tangent(z))
+        return Step(v, xp.max(abs(z) * self._shares, axis=-1), xp.vecdot(z, z) / 2)
+
+    def rises_everywhere(self, negligible: Array) -> Array:
+        """Tell where there are no `unsure_directions`."""
+        convex = self._xp.all(self._curvature.concave == 0, axis=-1)
+        return convex & (1e3 * negligible * self._shares[..., 0] ** 2 < 1)
 
     def steepest(self) -> Array:
         """Return the step of the point's size that is steepest for that size."""
@@ -107,6 +118,8 @@ class DenseModel:
     def _damping(self, radius: Array) -> Array:
         """Return the least damping 1/(1 + μ·share²) that keeps the step in the radius."""
         xp, shares = self._xp, self._shares[..., None, :]
+        if not any_true(abs(self._slopes) * self._shares > radius[..., None]):
+            return xp.ones_like(self._slopes)
         weights = xp.where(shares > 0, shares / shares[..., :1], 0.0) ** 2
         dampings = 1 / (1 + constant(_LADDER_OF_MU, radius)[:, None] * weights)
         lengths = xp.max(dampings * shares * abs(self._slopes[..., None, :]), axis=-1)
@@ -213,3 +226,6 @@ def entry_units(problem: Problem, point: Point, packing: Packing) -> Array:
 def _signs(rng: np.random.Generator, model: Array) -> Array:
     signs = convert_like(rng.choice([-1.0, 1.0], model.shape[-1]), model)
     return signs + namespace(model).zeros_like(model)
+
+
+LocalModel: TypeAlias = DenseModel | KrylovModel

@@ -65,8 +65,10 @@ def print_iteration(progress: Progress) -> None:
             "iteration             value  gradient norm  seconds"
             + value.ndim * "  running"
         )
-    value, norm = (
+    middle, slope = (
         np.median(a[a == a]) if (a == a).any() else np.nan for a in (value, norm)
     )
-    row = f"{progress.iteration:9d} {value:17.10g} {norm:14.2e} {progress.seconds:8.3f}"
+    row = (
+        f"{progress.iteration:9d} {middle:17.10g} {slope:14.2e} {progress.seconds:8.3f}"
+    )
     print(f"{row} {progress.index.shape[0]:8d}" if progress.index.ndim else row)

@@ -168,7 +168,8 @@ def _run_many(
     faults: Array,
 ) -> Outcome:
     """Run the first starts and the random ones, as many at a time as fit in a chunk."""
-    xp, single, best = namespace(index), index.ndim == 0, None
+    xp, single = namespace(index), index.ndim == 0
+    best: Array = None
     if single:
         x, index, faults = tree_map(lambda a: a[None, ...], (x, index, faults))
     count, size = index.shape[0], starts_at_once(manifold, task.starts)
@@ -185,9 +186,8 @@ def _run_many(
             points, owners = concatenate([x, points]), np.r_[np.arange(count), owners]
         rows = xp.asarray(owners, device=index.device)
         given = task.x0 is not None and not first
-        runs = loop.run(
-            _copies(problem, rows), points, *take((index, faults), rows), given
-        )
+        places, codes = take((index, faults), rows)
+        runs = loop.run(_copies(problem, rows), points, places, codes, given)
         if best is not None:
             runs, owners = join([best, runs]), np.r_[np.arange(count), owners]
         best = best_of(runs, owners, problem.factor)
