@@ -13,27 +13,29 @@ from manifoldkit.arrays import (
     rows_where,
     select,
     take,
+    to_numpy,
 )
 from manifoldkit.precoding.effort import Effort
 from manifoldkit.precoding.uplink import Solution, UplinkRate
 from manifoldkit.precoding.user_blocks import (
-    apply,
     at_unit_power,
-    by_user,
     flat,
     reshaped,
-    squares,
     total,
 )
 from manifoldkit.precoding.water_filling import SURER, fill
 from manifoldkit.result import Status
-from manifoldkit.solver.outcomes import Outcome, join
+from manifoldkit.solver.outcomes import Outcome, best_of, join
 
 # Once a stream is off, the others turn into the room that it leaves. So switching it off
 # is tried if that would repay this share of its loss even without turning, …
-_REPAID = 0.5
+_REPAID = 0.4
+# … or this share with single antennas, which can only change their powers, …
+_REPAID_UNTURNED = 0.8
 # … and might gain this share of the rate.
 _WORTH_A_TRIAL = 3e-3
+# The streams that are tried side by side, which takes hardly longer than one.
+_TRIALS = 2
 # A gain below this share of the value may be rounding, whatever the tolerance.
 _ROUNDING = 1e-10
 
@@ -88,15 +90,18 @@ def thin_out(
     """
     xp, hopeful = namespace(found.value), found.status == int(Status.CONVERGED)
     while True:
-        stream, promising = _weakest(found, tolerance, speculate, needy)
-        if not any_true(hopeful := hopeful & promising):
+        gains, promising = _prospects(found, tolerance, speculate, needy)
+        if not any_true(promising := promising & hopeful[:, None]):
             return found
-        rows = rows_where(hopeful)
-        x, stream = take((found.x.x, stream), rows)
-        places = xp.arange(flat(x[..., 0]).shape[-1], device=x.device)
-        kept = reshaped(places != stream[:, None], (*x.shape[:-1], 1))
-        x = at_unit_power(xp.where(kept, x, xp.zeros_like(x)))
-        trial = retry(rows, x, take(found.value, rows))
+        ranks = xp.argsort(
+            xp.argsort(xp.where(promising, -gains, xp.inf), axis=-1), axis=-1
+        )
+        rows, streams = xp.nonzero(promising & (ranks < _TRIALS))
+        x, rival = take((found.x.x, found.value), rows)
+        places = xp.arange(gains.shape[-1], device=x.device)
+        kept = reshaped(places != streams[:, None], (*x.shape[:-1], 1))
+        trials = retry(rows, at_unit_power(xp.where(kept, x, xp.zeros_like(x))), rival)
+        trial, hopeful = best_of(trials, to_numpy(rows), -1), xp.any(promising, axis=-1)
         found, hopeful = keep_better(found, hopeful, trial, tolerance**2)
 
 
@@ -120,33 +125,38 @@ def replaced(old: Outcome, mask: Array, new: Outcome) -> Outcome:
     return join([old, new]).take(rows)
 
 
-def _weakest(
+def _prospects(
     found: Outcome, tolerance: float, speculate: bool, needy: Array
 ) -> tuple[Array, Array]:
-    """Return the stream that is best switched off, and whether that is worth a trial.
+    """Return the sure gain of switching off each stream, and whether to try that.
 
     Both sides of the account leave out the price that the stream pays, and which at a
     stationary point it just earns.
     """
-    xp, (x, errors, whiteners, weights, *_) = namespace(found.value), found.x
-    users, streams = x.shape[-3:-1]
-    own = diagonal(errors)
-    others = 1 - xp.eye(users, dtype=own.dtype, device=x.device)[..., None]
-    # Along the axes (k, s): the rate that stream s pays for to another user k, and the
-    # rate that k regains without it.
-    paid = squares(by_user(apply(whiteners, errors), users).mT)
-    paid = paid * flat(xp.broadcast_to(others, (users, users, streams)))
-    regained = -xp.log1p(-xp.minimum(paid / own[..., None, :], 1 - 1e-15))
-    excess = flat(weights[..., None, :] @ (regained - paid))
-    own = reshaped(own, x.shape[:-1])
-    rates = -weights[..., None] * xp.log(own)
-    surplus = flat(rates - weights[..., None] * (1 - own))
-    rate, net = total(rates)[:, None], excess - surplus
+    xp, (x, errors, _, weights, *_) = namespace(found.value), found.x
+    own, streams = diagonal(errors), x.shape[-2]
+    owners = xp.arange(own.shape[-1], device=x.device) // streams
+    weights = weights if streams == 1 else xp.repeat(weights, streams, axis=-1)
+    rates = -weights * xp.log(own)
+    surplus, rate = rates - weights * (1 - own), total(rates)[:, None]
+    # Along the axes (s, j): the rate that stream s pays for to another user's stream j,
+    # and the rate that j regains without it.
+    paid = xp.where(
+        owners == owners[:, None], 0.0, abs(errors) ** 2 / own[..., None, :]
+    )
+    regained = -xp.log1p(xp.maximum(paid / -own[..., None], 1e-15 - 1))
+    excess = flat(xp.vecdot(regained - paid, weights[..., None, :]))
+    # Two weak streams of like direction do better as one, which takes both powers. Of
+    # the two, the weaker goes.
+    merged = xp.max(2 * weights[..., None, :] * paid - surplus[..., None, :], axis=-1)
+    merged, surplus = flat(merged - 1.01 * surplus), flat(surplus)
+    net = xp.maximum(excess - surplus, merged)
     promising = net > SURER * tolerance**2 * rate
     if speculate:
-        promising = promising | (excess - _REPAID * surplus > _WORTH_A_TRIAL * rate)
+        repaid = _REPAID if x.shape[-1] > 1 else _REPAID_UNTURNED
+        promising = promising | (excess - repaid * surplus > _WORTH_A_TRIAL * rate)
     if needy is not None:
+        rates = reshaped(rates, x.shape[:-1])
         last = rates > 0.99 * xp.sum(rates, axis=-1, keepdims=True)
         promising = promising & ~flat(last & needy[..., None])
-    stream = xp.argmax(xp.where(promising, net, -xp.inf), axis=-1)
-    return stream, xp.any(promising, axis=-1)
+    return net, promising

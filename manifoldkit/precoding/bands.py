@@ -16,7 +16,8 @@ class Request(NamedTuple):
     """Problems in the user's units.
 
     Attributes:
-        earlier: The precoders of `x0` and its filters; each may be None.
+        earlier: The precoders of `x0` and its filters; each may be None. Filters alone are
+            scaled by √(1 + SINR), which makes them the dual uplink of a sum rate.
     """
 
     channels: Array

@@ -132,7 +132,9 @@ def design_precoders(
         channels.shape[-3:],
     )
     request = Request(
-        channels, given.checked(users, transmit), _earlier(x0, channels, sum(counts))
+        channels,
+        given.checked(users, transmit),
+        _earlier(x0, channels, sum(counts), fair),
     )
     layout = Layout.of(request, axis)
     request = layout.flattened(request)
@@ -161,9 +163,9 @@ def design_precoders(
 
 
 def _earlier(
-    x0: "Design | Array", channels: Array, streams: int
+    x0: "Design | Array", channels: Array, streams: int, fair: bool
 ) -> tuple[Array, Array]:
-    """Return the precoders and the filters that `x0` holds."""
+    """Return what `Request.earlier` takes from `x0`."""
     if x0 is None:
         return None, None
     if isinstance(x0, Design):
@@ -176,6 +178,8 @@ def _earlier(
                 f"x0 is for other antennas or streams: it has the shape "
                 f"{tuple(part.shape)}, which should end in {(antennas, streams)}"
             )
+    if isinstance(x0, Design) and not fair:
+        return None, x0.receive_filters * (1 + x0.sinrs[..., None, :]) ** 0.5
     return parts
 
 

@@ -24,6 +24,7 @@ from manifoldkit.precoding.effort import Effort
 from manifoldkit.precoding.schedule import schedules
 from manifoldkit.precoding.uplink import UplinkRate
 from manifoldkit.precoding.user_blocks import (
+    TINY,
     at_unit_power,
     flat,
     own_blocks,
@@ -37,8 +38,12 @@ from manifoldkit.solver.outcomes import Outcome
 
 # A stream with less than this share of the mean power is off, or on its way there.
 _FADED = 1e-2
+# Water-filling gives a mode with an SNR above 15 dB this share of the greatest power.
+_STRONG = 0.97
 # The spread of the logarithms of the factors by which a further start changes noises.
 _SHAKE = 0.5
+# The streams for each transmit antenna above which a cell is full.
+_FULL = 0.7
 
 
 class Starts(NamedTuple):
@@ -86,21 +91,42 @@ def _from_nothing(cell: Cell, starts: Starts, effort: Effort) -> Outcome:
         return _serve(cell, _scheduled(cell, _width(cell), 1)[0], effort)
     # A schedule's score only guesses at what users gain by turning their streams.
     found = _serve(cell, _eigenmodes(cell), effort)
+    xp = namespace(found.value)
+    # At low SNR water-filling leaves antennas to spare, and no hard choice.
+    full = xp.count_nonzero(flat(_live(found.x.x)), axis=-1) > int(_FULL * transmit)
+    if not any_true(full):
+        return found
+    rows = rows_where(full)
+    best, (cell, effort) = found.take(rows), take((cell, effort), rows)
     for x in _scheduled(cell, _width(cell), 2):
-        found = _challenge(found, cell, x, effort, _differs(found, x))
-    return found
+        best = _challenge(best, cell, x, effort, _differs(best, x))
+    return replaced(found, full, best)
 
 
 def _from_earlier(cell: Cell, starts: Starts, effort: Effort) -> Outcome:
     """Go on from the earlier choice of streams, unless a fresh start is better at once."""
-    x, fresh = starts.earlier, None
+    x = starts.earlier
     if starts.streams > cell.channels.shape[-1]:
         fresh = _scheduled(cell, 2, 1)[0]
-    elif not all_true(_live(x) | (cell.seats == 0)):
-        fresh = _eigenmodes(cell)
-    if fresh is not None:
         x = select(_value(cell, x) >= _value(cell, fresh), x, fresh)
-    return _serve(cell, x, effort, speculate=False)
+        return _serve(cell, x, effort, speculate=False)
+    found, xp = _serve(cell, x, effort, speculate=False), namespace(x)
+    live = _live(found.x.x)
+    if all_true(live | (cell.seats == 0)):
+        return found
+    # Water-filling overrates the harm of a strong stream, which the others would null.
+    # So one that was switched off might stay off for good.
+    fresh = _eigenmodes(cell)
+    levels = squares(fresh) / (cell.weights[..., None] + TINY)
+    missing = (levels > _STRONG * xp.max(levels, axis=(-2, -1), keepdims=True)) & ~live
+    if not any_true(wanted := xp.any(flat(missing), axis=-1)):
+        return found
+    rows = rows_where(wanted)
+    best, (cell, fresh, effort) = found.take(rows), take((cell, fresh, effort), rows)
+    if starts.streams > _FULL * cell.channels.shape[-1]:
+        fresh = _scheduled(cell, 2, 1)[0]
+    best = _challenge(best, cell, fresh, effort, _value(cell, fresh) > best.value)
+    return replaced(found, wanted, best)
 
 
 def _value(cell: Cell, x: Array) -> Array:
@@ -144,7 +170,8 @@ def _seat(cell: Cell, x: Array) -> tuple[Array, UplinkRate, Array]:
             eigenmode_start(own, uplink.weights[..., None] * cell.seats),
         )
     x = x * seats
-    x = select(real_inner(x, x, 4) > 0, x, xp.ones_like(x) * seats)
+    if not all_true(usable := real_inner(x, x, 4) > 0):
+        x = select(usable, x, xp.ones_like(x) * seats)
     return users, uplink, at_unit_power(x)
 
 

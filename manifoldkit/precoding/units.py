@@ -56,7 +56,7 @@ def design_chunk(
         namespace(given),
         _as_cell(given, request.amounts, seats),
     )
-    if request.earlier[0] is not None:
+    if any(part is not None for part in request.earlier):
         starts = starts._replace(earlier=_earlier_uplink(cell, request.earlier, seats))
     found = best_designs(cell, fair, starts, effort)
 
@@ -149,13 +149,19 @@ def _earlier_uplink(
     xp, users = namespace(cell.channels), len(seats)
     precoders, filters = convert_like(earlier, cell.channels, complex_valued=True)
     if not seats.all():
-        spread = convert_like(np.eye(seats.size)[seats.ravel() > 0], precoders, True)
+        spread = convert_like(
+            np.eye(seats.size)[seats.ravel() > 0], cell.channels, True
+        )
         precoders, filters = tree_map(lambda a: a @ spread, (precoders, filters))
     if filters is None:
         filters = adjoint(cell.channels @ by_user(precoders.mT, users).mT)
     else:
         filters = by_user(adjoint(filters), users)
-    x = Transceivers(precoders, filters, None).uplink()
+    if precoders is None:
+        scales = xp.where(cell.noise < math.inf, cell.weights**0.5 / cell.gains(), 0.0)
+        x = filters * scales[..., None, None]
+    else:
+        x = Transceivers(precoders, filters, None).uplink()
     if all_true(usable := real_inner(x, x, 3) < math.inf):
         return x
     return select(usable, x, xp.zeros_like(x))

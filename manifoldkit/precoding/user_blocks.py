@@ -1,7 +1,7 @@
 """Matrices that are cut into one block for each user.
 
-A single antenna or stream makes the blocks numbers, on which plain arithmetic is many
-times faster than a call of LAPACK for each.
+With one or two antennas or streams, closed forms are many times faster than a call of
+LAPACK for each block.
 """
 
 import numpy as np
@@ -67,10 +67,15 @@ def apply(blocks: Array, matrix: Array) -> Array:
 
 def whitener(blocks: Array) -> Array:
     """Return the triangular F with FᴴF = B⁻¹, for positive definite blocks B."""
+    if blocks.shape[-1] > 2:
+        return linalg.inverse(linalg.cholesky(blocks))
+    xp = namespace(blocks)
     if blocks.shape[-1] == 1:
-        xp = namespace(blocks)
         return xp.astype(1 / xp.sqrt(xp.real(blocks)), blocks.dtype)
-    return linalg.inverse(linalg.cholesky(blocks))
+    first, second, below = _entries(blocks)
+    ratio = below / first
+    last = 1 / xp.sqrt(second - xp.real(ratio * xp.conj(below)))
+    return _two_by_two(blocks, 1 / xp.sqrt(first), 0.0, -last * ratio, last)
 
 
 def leading_modes(blocks: Array, count: int, rows: Array = None) -> tuple[Array, Array]:
@@ -79,10 +84,42 @@ def leading_modes(blocks: Array, count: int, rows: Array = None) -> tuple[Array,
     if blocks.shape[-1] == 1:
         values = xp.maximum(xp.real(blocks)[..., 0], TINY)
         return values, xp.ones_like(blocks) if rows is None else rows
-    values, vectors = linalg.eigh(blocks)
-    modes = adjoint(xp.flip(vectors, axis=-1)[..., :count])
-    values = xp.maximum(xp.flip(values, axis=-1)[..., :count], TINY)
+    if blocks.shape[-1] == 2:
+        values, modes = _rotation(blocks)
+    else:
+        values, vectors = (xp.flip(part, axis=-1) for part in linalg.eigh(blocks))
+        modes = adjoint(vectors)
+    values, modes = xp.maximum(values[..., :count], TINY), modes[..., :count, :]
     return values, modes if rows is None else modes @ rows
+
+
+def _rotation(blocks: Array) -> tuple[Array, Array]:
+    """Return the falling eigenvalues and the conjugate eigenvectors of 2×2 blocks."""
+    xp, (first, second, below) = namespace(blocks), _entries(blocks)
+    half, size = (first - second) / 2, abs(below)
+    mean, radius = first - half, xp.sqrt(half * half + size * size)
+    # The tangent of the smaller turn, which has no cancellation.
+    tangent = below / (abs(half) + radius + TINY)
+    cosine = (1 + abs(tangent) ** 2) ** -0.5
+    sine, upright = tangent * cosine, half >= 0
+    cosine = xp.astype(cosine, blocks.dtype)
+    a, b = xp.where(upright, cosine, sine), xp.where(upright, xp.conj(sine), cosine)
+    values = xp.concat(
+        [(mean + radius)[..., None], (mean - radius)[..., None]], axis=-1
+    )
+    return values, _two_by_two(blocks, a, b, -xp.conj(b), xp.conj(a))
+
+
+def _entries(blocks: Array) -> tuple[Array, Array, Array]:
+    real = namespace(blocks).real(blocks)
+    return real[..., 0, 0], real[..., 1, 1], blocks[..., 1, 0]
+
+
+def _two_by_two(model: Array, *entries: Array) -> Array:
+    blocks = namespace(model).empty(model.shape, dtype=model.dtype, device=model.device)
+    for place, entry in enumerate(entries):
+        blocks[..., place // 2, place % 2] = entry
+    return blocks
 
 
 def squares(rows: Array) -> Array:

@@ -11,6 +11,7 @@ from manifoldkit._support.batching import sliced
 from manifoldkit._support.linalg import diagonal, identity_like
 from manifoldkit.arrays import (
     Array,
+    Tree,
     adjoint,
     all_true,
     any_true,
@@ -18,6 +19,7 @@ from manifoldkit.arrays import (
     put,
     real_inner,
     rows_where,
+    select,
     take,
 )
 from manifoldkit.precoding.uplink import (
@@ -29,6 +31,7 @@ from manifoldkit.precoding.uplink import (
 )
 from manifoldkit.precoding.user_blocks import (
     TINY,
+    at_unit_power,
     by_user,
     flat,
     leading_modes,
@@ -90,7 +93,8 @@ def fill(
     A problem has converged where neither a round nor the gradient promises a gain. It
     is stopped where it will plainly not reach the value `rival`.
     """
-    xp, (proposal, gain, promise) = namespace(x), _respond(uplink, x, heard)
+    xp, (proposal, surplus, promise) = namespace(x), _respond(uplink, x, heard)
+    gain = total(surplus) - heard.value
     left, moving = gain / SURER, None
     if last_gain is not None:
         # Gains that fall slowly add up.
@@ -105,33 +109,49 @@ def fill(
     moving = unsettled if moving is None else moving & unsettled
     if rival is not None:
         hopeless = heard.value + _HOPE * left < rival
-        status, moving = (
-            xp.where(hopeless, int(Status.STOPPED), status),
-            moving & ~hopeless,
-        )
+        status = xp.where(hopeless, int(Status.STOPPED), status)
+        moving = moving & ~hopeless
     here = Outcome(Solution.at(x, heard), heard.value, None, 0 * status, status)
     if not (rounds and any_true(moving)):
         return here
-    if not all_true(moving):
-        rows = rows_where(moving)
-        uplink = sliced(uplink, rows)
-        proposal, rival, gain = take((proposal, rival, gain), rows)
-    heard = uplink.receive(proposal)
-    if not all_true(rises := heard.value > here.value[moving]):
-        if not any_true(rises):
-            return here
-        rows, moving = rows_where(rises), put(moving, moving, rises)
-        uplink = sliced(uplink, rows)
-        proposal, heard, rival, gain = take((proposal, heard, rival, gain), rows)
-    there = fill(uplink, proposal, heard, tolerance, rival, rounds - 1, gain)
 
+    uplink, (proposal, rival, gain) = _among(moving, uplink, (proposal, rival, gain))
+    tried, before = uplink.receive(proposal), heard.value[moving]
+    if not all_true(rises := tried.value > before):
+        # Users with like channels all rush into the same room, so one goes alone.
+        failed = put(moving, moving, ~rises)
+        rate, bold = _among(~rises, uplink, proposal)
+        lone = _alone(
+            bold, *take((x, surplus, heard.weights * heard.rates), rows_where(failed))
+        )
+        proposal, tried = put((proposal, tried), ~rises, (lone, rate.receive(lone)))
+        if not any_true(rises := tried.value > before):
+            return here
+        moving, state = put(moving, moving, rises), (proposal, tried, rival, gain)
+        uplink, (proposal, tried, rival, gain) = _among(rises, uplink, state)
+    there = fill(uplink, proposal, tried, tolerance, rival, rounds - 1, gain)
     return there if all_true(moving) else put(here, moving, there)
+
+
+def _among(mask: Array, uplink: UplinkRate, state: Tree) -> tuple[UplinkRate, Tree]:
+    if all_true(mask):
+        return uplink, state
+    rows = rows_where(mask)
+    return sliced(uplink, rows), take(state, rows)
+
+
+def _alone(proposal: Array, x: Array, surplus: Array, earned: Array) -> Array:
+    """Return `x` with the proposal of just the user who expects most from it."""
+    xp = namespace(x)
+    best = xp.argmax(xp.sum(surplus, axis=-1) - earned, axis=-1, keepdims=True)
+    chosen = xp.arange(x.shape[-3], device=x.device) == best
+    return at_unit_power(select(chosen, proposal, x))
 
 
 def _respond(
     uplink: UplinkRate, x: Array, heard: Reception
 ) -> tuple[Array, Array, Array]:
-    """Return each user's best response, and the gains that it and the gradient promise.
+    """Return each user's best response, its streams' worth, and the gradient's promise.
 
     User k maximises wₖ ln det(I + xQₖxᴴ) − tr(xΠₖxᴴ), where Qₖ is its gain against the
     others and Πₖ its price: that of power, μ, plus the others' loss.
@@ -157,9 +177,9 @@ def _respond(
 
     paid = 1 - diagonal(own_blocks(heard.errors, users))
     surplus = weights * (xp.log1p(powers * gains) + paid) - powers
-    gain, promise = total(surplus) - heard.value, None
+    promise = None
     if receive > 1:
         # A price overstates the cost of turning a stream, which the others follow.
         turn = pull - power_price[:, None, None, None, None] * x
         promise = real_inner(turn, turn, 4) / (power_price + TINY)
-    return modes * xp.sqrt(powers)[..., None], gain, promise
+    return modes * xp.sqrt(powers)[..., None], surplus, promise

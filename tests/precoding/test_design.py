@@ -107,6 +107,16 @@ def test_identical_users_share_one_users_capacity(power):
     assert_allclose(design.rates.sum(), water_filling(gains, power).sum(), atol=1e-5)
 
 
+@pytest.mark.parametrize("power", [1, 100, 1e6])
+@pytest.mark.parametrize("users", [2, 4])
+def test_identical_users_with_antennas_to_spare_lose_nothing(users, power):
+    channels = rayleigh(21, 10, 1, 2, 8)
+    shared = design_precoders(np.repeat(channels, users, axis=1), 2, power).rates
+    assert_allclose(
+        shared.sum(axis=-1), design_precoders(channels, 2, power).rates[:, 0], rtol=2e-4
+    )
+
+
 def test_a_user_with_no_channel_or_no_weight_gets_nothing():
     channels = rayleigh(3, 3, 2, 4)
     without = design_precoders(channels[1:], 2, 100).rates

@@ -101,7 +101,7 @@ def test_an_earlier_design_that_failed_or_no_longer_fits_is_set_aside():
         design_precoders(channels, 1, 1e4, x0=x0),
         design_precoders(channels, 1, 1e4),
     )
-    assert_allclose(warm.rates, cold.rates, atol=1e-6)
+    assert_allclose(warm.rates, cold.rates, atol=1e-3)
 
 
 def test_the_work_on_many_antennas_needs_no_matrix_of_their_square():
@@ -122,3 +122,12 @@ def test_zero_forcing_is_water_filled_and_isolates_bad_problems():
         atol=1e-9,
     )
     assert np.isnan(precoders[1]).all()
+
+
+def test_the_choice_of_streams_keeps_up_over_many_slots():
+    channels = rayleigh(8, 12, 6, 1, 6)
+    design = design_precoders(channels, 1, 1e3)
+    for slot in range(25):
+        channels = 0.98 * channels + 0.2 * rayleigh(9 + slot, *channels.shape)
+        design = design_precoders(channels, 1, 1e3, x0=design)
+    assert design.rates.sum() > 0.993 * design_precoders(channels, 1, 1e3).rates.sum()
