@@ -169,7 +169,10 @@ def test_random_starts_follow_the_data(model):
 @each()
 @pytest.mark.parametrize(
     "stepper",
-    [mk.RetractionStepper(), mk.TrustRegionStepper(max_inner_iterations=3)],
+    [
+        mk.RetractionStepper(finish=False),
+        mk.TrustRegionStepper(max_inner_iterations=3, finish=False),
+    ],
     ids=["default", "trust"],
 )
 def test_the_host_waits_only_a_few_times_a_step(manifold, stepper):
@@ -187,10 +190,10 @@ def test_the_host_waits_only_a_few_times_a_step(manifold, stepper):
     criterion, x0 = misfit(
         manifold, (200,), zero("torch", "float64"), with_hessian=True
     )
+    # A verdict's waits come once, however many steps there are.
+    steps = mk.MaxIterations(4) | mk.GradientTolerance(absolute=0)
     with Listener():
-        mk.minimize(
-            criterion, manifold, x0, stepper=stepper, stopping=mk.MaxIterations(4)
-        )
+        mk.minimize(criterion, manifold, x0, stepper=stepper, stopping=steps)
 
     # The positive definite cone factorises three times for each evaluation.
     limit = 22 if traits_of(manifold).embedded else 35
