@@ -31,7 +31,7 @@ def least_times(*contestants):
     """
     least = [np.full(len(jobs), np.inf) for jobs in contestants]
     started, rounds = time.process_time(), 0
-    while rounds < 2 or (rounds < 9 and time.process_time() - started < 4):
+    while rounds < 2 or (rounds < 9 and time.process_time() - started < 1):
         rounds, results = rounds + 1, []
         for times, jobs in zip(least, contestants, strict=True):
             seconds, found = zip(
@@ -76,9 +76,29 @@ def singly(job, A, B, p, beta=2, target=2, peer=None, solve=mk.maximize_quotient
     return row(job, ours, len(A), peer or fastest_peer(A, B, p, beta), target)
 
 
-def at_once(job, A, B, peer, target):
-    return row(
-        job, [partial(mk.maximize_quotient, A, B, 5, n_jobs=1)], len(A), peer, target
+def at_once(job, A, B, peer, target, p=5, beta=2):
+    ours = [partial(mk.maximize_quotient, A, B, p, beta, n_jobs=1)]
+    return row(job, ours, len(A), peer, target)
+
+
+def measured(rng):
+    A, B = (np.load(DATA / "mimo/techtile_quotients.npz")[name] for name in "AB")
+    peer = fastest_peer(A[:200], B[:200], 5, 2)
+    yield singly("measured set, one 8×5", A[:200], B[:200], 5, peer=peer)
+    A, B = np.tile([A, B], (1, 10, 1, 1))
+    yield at_once("measured set, 5,000 8×5 at once (500, ten times)", A, B, peer, 20)
+    for n, p, one, many in (4, 2, 2, 70), (8, 5, 2.5, 35), (16, 4, 2, 18):
+        A, B = measured_family(rng, 32_000 // (n * p), DATA, n, p, crowded=True)
+        for beta in 1.5, 2, 2.5:
+            job, few = f"{n}×{p}, β = {beta}", (A[:60], B[:60], p, beta)
+            peer = fastest_peer(*few)
+            yield singly(f"measured, one {job}", *few, one, peer)
+            yield at_once(
+                f"measured, {len(A):,} at once, {job}", A, B, peer, many, p, beta
+            )
+    yield singly("measured, 24×6", *measured_family(rng, 30, DATA, 24, 6), 6)
+    yield singly(
+        "measured, 8×3, β = 1.3", *measured_family(rng, 60, DATA, 8, 3), 3, 1.3
     )
 
 
@@ -95,22 +115,15 @@ def rows():
     yield singly(
         "the same, from parts", A[:200], B[:200], 5, peer=peer, solve=from_parts
     )
-    yield at_once("paper's family, 5,000 8×5 at once", A, B, peer, 40)
+    yield at_once("paper's family, 5,000 8×5 at once", A, B, peer, 50)
     yield at_once("the same, complex64", A.astype("c8"), B.astype("c8"), peer, None)
-    yield singly("paper's family, 64×8", *paper_family(rng, 20, 64, 8), 8, target=8)
+    yield singly("paper's family, 64×8", *paper_family(rng, 20, 64, 8), 8, target=10)
     yield singly(
-        "paper's family, 256×16", *paper_family(rng, 4, 256, 16), 16, target=12
+        "paper's family, 256×16", *paper_family(rng, 4, 256, 16), 16, target=16
     )
 
     if DATA.is_dir():
-        A, B = (np.load(DATA / "mimo/techtile_quotients.npz")[name] for name in "AB")
-        peer = fastest_peer(A[:200], B[:200], 5, 2)
-        yield singly("measured, one 8×5", A[:200], B[:200], 5, target=3, peer=peer)
-        A, B = np.tile([A, B], (1, 10, 1, 1))
-        yield at_once("measured, 5,000 8×5 at once (500, ten times)", A, B, peer, 40)
-        yield singly("measured, 24×6", *measured_family(rng, 30, DATA, 24, 6), 6)
-        pairs = measured_family(rng, 60, DATA, 8, 3)
-        yield singly("measured, 8×3, β = 1.3", *pairs, 3, 1.3)
+        yield from measured(rng)
 
     A, B = paper_family(rng, 60, 12, 4)
     yield singly("real, 12×4", A.real, B.real, 4)

@@ -1,7 +1,7 @@
 """The quotient's success rates, memory and cores
 
 A problem counts as reached if its ln F is within 1e-6 of the best known: the value that
-comes with the measured set, or else the best of 25 starts. The stress problems span
+comes with the measured set, or else the best of 16 starts. The stress problems span
 n from 1 to 32, all ranks, β from 1 to 50, condition numbers up to 1e12 and scales from
 1e-30 to 1e30; `MANIFOLDKIT_STRESS` sets their number. Times are for the whole row, by
 the wall clock where cores are compared, as the median of three runs in turns.
@@ -25,12 +25,22 @@ from tests.support.quotients import (
     paper_family,
 )
 
+# Sizes and exponents that had no part in setting the rules for further starts.
+UNTUNED = (
+    (3, 2, 1.2, True),
+    (5, 3, 1.75, True),
+    (6, 2, 1.4, False),
+    (7, 4, 2.2, True),
+    (9, 4, 1.1, False),
+    (10, 6, 3, True),
+)
+
 
 def reached(job, A, B, p, beta, best=None):
     seconds, result = best_time(
         lambda: mk.maximize_quotient(A, B, p, beta, n_jobs=1), repeats=1
     )
-    best = best_known(A, B, p, beta, 25) if best is None else best
+    best = best_known(A, B, p, beta, 16) if best is None else best
     share, below = (
         np.mean(result.value > best - 1e-6),
         np.sum(result.upper_bound < best),
@@ -45,12 +55,13 @@ def success_rates(rng):
         A, B = (np.load(DATA / "mimo/techtile_quotients.npz")[name] for name in "AB")
         best = np.loadtxt(DATA / "mimo/techtile_quotients_best.txt")
         yield reached("measured, 8×5, β = 2", A, B, 5, 2, best)
-        for n, p, beta in (8, 3, 1.3), (6, 2, 1.5), (8, 4, 1.1), (10, 5, 3), (4, 2, 2):
-            pairs = measured_family(rng, 400, DATA, n, p)
-            yield reached(f"measured, {n}×{p}, β = {beta}", *pairs, p, beta)
-    for turn in 0.01, 0.05:
-        job = f"nearly commuting, 8×5, turned by {turn}"
-        yield reached(job, *hard_family(rng, 400, turn), 5, 2)
+        for n, p, beta, crowded in UNTUNED:
+            pairs = measured_family(rng, 500, DATA, n, p, crowded)
+            job = f"measured{', crowded' * crowded}, {n}×{p}, β = {beta}"
+            yield reached(job, *pairs, p, beta)
+    for n, p, turn in (8, 5, 0.01), (8, 5, 0.05), (7, 2, 0.03), (10, 6, 0.1):
+        job = f"nearly commuting, {n}×{p}, turned by {turn}"
+        yield reached(job, *hard_family(rng, 400, turn, n), p, 2)
 
 
 def time_alone(repeats):

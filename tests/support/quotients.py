@@ -30,19 +30,23 @@ def hard_family(rng, count, turn, n=8):
     return hermitian(left, a), hermitian(right, b)
 
 
-def measured_family(rng, count, data, n=8, p=5):
-    """A user of n neighbouring measured positions, beside an interferer of up to 4."""
+def measured_family(rng, count, data, n=8, p=5, crowded=False):
+    """A user of n neighbouring measured positions, beside an interferer of up to 4.
+
+    If `crowded`, there are n + 1 base antennas, and the interferer leaves only p.
+    """
     H = np.load(data / "mimo/techtile_42ant.npz")["H"].astype(complex)
     pairs = []
     for _ in range(count):
-        size = rng.integers(n + 1, n + 5)
+        size = n + 1 if crowded else rng.integers(n + 1, n + 5)
         antennas = rng.choice(H.shape[1], size, replace=False)
         first, second = rng.integers(len(H) - n, size=2)
         if abs(first - second) < n:
             second = (first + len(H) // 2) % (len(H) - n)
         user = H[first : first + n, antennas]
         user = user / np.sqrt(np.mean(abs(user) ** 2))
-        other = H[second : second + min(4, size - p), antennas].conj().T
+        streams = size - p if crowded else min(4, size - p)
+        other = H[second : second + streams, antennas].conj().T
         spared = user - user @ other @ np.linalg.pinv(other)
         pairs.append((user @ user.conj().T, spared @ spared.conj().T))
     return tuple(map(np.array, zip(*pairs, strict=True)))
