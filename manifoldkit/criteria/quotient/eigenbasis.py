@@ -23,7 +23,7 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.criteria.quotient import guesses
 from manifoldkit.criteria.quotient.formulas import BoundQuotient
-from manifoldkit.criteria.quotient.series import InverseHessian
+from manifoldkit.criteria.quotient.series import LARGE_FROM, InverseHessian
 from manifoldkit.criteria.quotient.spectra import Spectra
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.traits import traits_of
@@ -147,4 +147,12 @@ class EigenbasisQuotient(BoundQuotient):
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         shared = shared or self.evaluate_log(x).shared
-        return InverseHessian.at(x, shared, self.a, self.b, self.beta, self.width)
+        series = InverseHessian.at(x, shared, self.a, self.b, self.beta, self.width)
+        return series.in_single_precision() if self._forgiving else series
+
+    @property
+    def _forgiving(self) -> bool:
+        """Whether products take the time, and all numbers suit single precision."""
+        # In a batch, a stiff neighbour would decide it, and so change the last digits.
+        large = self.a.shape[-2] >= 2 * LARGE_FROM and not self._many
+        return large and self.log and 1e-6 < self.width < 1e6

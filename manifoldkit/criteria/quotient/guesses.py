@@ -77,7 +77,9 @@ def other_guesses(
     maximum for β = 1. Where the ranking of directions is unsure, so do other rankings.
     """
     xp, unsure = namespace(slack), _ranking_is_unsure(spectra, beta, p, slack)
-    doubtful = unsure | (slack > min(beta - 1, 1.5))
+    # Even where there is a single maximum, the slack grows with the size.
+    usual = min(beta - 1, 1.5) * math.sqrt(max(1, x.shape[-2] / 8))
+    doubtful = unsure | (slack > usual)
     if p == x.shape[-2] or not any_true(doubtful):
         return None
     rows, (a, b, x) = _rows(doubtful, (spectra.a, spectra.b, x))

@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from manifoldkit._support.linalg import eigh
-from manifoldkit.arrays import Array, Tree, adjoint, matmul, namespace
+from manifoldkit.arrays import Array, Tree, adjoint, is_complex, matmul, namespace
 
 # The polynomial's degree and range. Problems with LARGE_FROM rows or more have closer
 # eigenvalues, and repay a higher degree.
@@ -60,8 +60,17 @@ class InverseHessian(NamedTuple):
             coupling_weights=xp.astype(beta / (1 + (beta - 1) * (w / w.mT)), x.dtype),
         )
 
+    def in_single_precision(self) -> Self:
+        """Return it with half the digits, which are plenty, for products twice as fast."""
+        xp = namespace(self.rows)
+        single = xp.complex64 if is_complex(self.rows) else xp.float32
+        return type(self)(*(xp.astype(part, single) for part in self))
+
     def apply(self, v: Array) -> Array:
         """Return about the inverse Hessian times `v`, which is orthogonal to x."""
+        if v.dtype != self.rows.dtype:
+            xp = namespace(v)
+            return xp.astype(self.apply(xp.astype(v, self.rows.dtype)), v.dtype)
         n = v.shape[-2]
         first = self.factors * matmul(v, self.turn)
         leading, *others = _polynomial(*(SMALL if n < LARGE_FROM else LARGE))

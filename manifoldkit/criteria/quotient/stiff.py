@@ -64,6 +64,8 @@ class StiffQuotient(EigenbasisQuotient):
 
     stiff: Array = batched(core_ndim=0)
 
+    _forgiving = False
+
     def evaluate_log(self, x: Array) -> Evaluation:
         """Return NaN where a Gram matrix is mere rounding, and could give any value."""
         value, gradient, shared = super().evaluate_log(x)
