@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from manifoldkit._support.imports import require
+from manifoldkit._support.seeds import fixed_seed
 from manifoldkit.arrays import Array, as_floating
 
 CONNECT_SECONDS = 10
@@ -67,6 +68,11 @@ def map_blocks(
     da = require("dask.array", "dask")
     if options.get("history") or options.get("x0") is not None:
         raise ValueError("history and x0 are not available with Dask arrays")
+    if options.get("progress"):
+        raise ValueError(
+            "with Dask arrays, progress is shown where the work is started: use "
+            "dask.diagnostics.ProgressBar, or distributed.progress on a cluster"
+        )
     blocks = []
     for name, array in arrays.items():
         if not is_lazy(array):
@@ -87,10 +93,13 @@ def map_blocks(
             f"the batches of {' and '.join(arrays)} differ: shapes {shapes}"
         ) from None
 
-    # Dask already gives each core a block.
-    solve = partial(solve, **options | {"n_jobs": options.get("n_jobs") or 1})
+    # Dask already gives each core a block, and takes the blocks in any order.
+    options["n_jobs"] = options.get("n_jobs") or 1
+    options["rng"] = fixed_seed(options.get("rng", 0))
+    solve = partial(solve, **options)
     # One problem of zeros checks the arguments now, and shows each field's shape and type.
-    template = solve(*(np.zeros((1, *b.shape[-core_ndim:]), b.dtype) for b in blocks))
+    zeros = (np.zeros((1, *block.shape[-core_ndim:]), block.dtype) for block in blocks)
+    template = solve(*zeros, callbacks=(), verbose=False)
     empties = {
         name: field[:0]
         for name, field in attrs.asdict(template, recurse=False).items()
@@ -119,7 +128,14 @@ def _signature(arguments: Sequence[Iterable[str]]) -> str:
 def _solve_block(
     solve: Callable[..., Any], dtypes: dict[str, np.dtype], *blocks: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    result = solve(*blocks)
+    try:
+        result = solve(*blocks)
+    except Exception as error:
+        # The finished part of some block would pass for that of the whole batch.
+        if vars(error).get("result") is not None:
+            error.__notes__.pop()
+            vars(error)["result"] = None
+        raise
     return tuple(np.asarray(getattr(result, k), dtype) for k, dtype in dtypes.items())
 
 

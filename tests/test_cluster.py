@@ -1,4 +1,5 @@
 import json
+import signal
 import socket
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import manifoldkit as mk
 from manifoldkit import cluster
-from manifoldkit.cli import main
+from manifoldkit.cli import ledger, main, precode
 from manifoldkit.cli import quotient_command as quotient
 from manifoldkit.cli.experiment import paper_problem
 from manifoldkit.precoding import design_precoders
@@ -98,11 +99,55 @@ def test_a_bad_problem_alone_in_its_block_gets_a_status():
         (B[:5], {"p": 5}, "batches of A and B differ"),
         (B[0, 0], {"p": 5}, "B needs 2 axes"),
         (B, {"p": 5, "history": True}, "history"),
+        (B, {"p": 5, "progress": True}, "ProgressBar"),
     ],
 )
 def test_bad_arguments_raise_at_once(b, options, cause):
     with pytest.raises(ValueError, match=cause):
         mk.maximize_quotient(da.from_array(A), b, **options)
+
+
+def test_callbacks_and_printing_see_only_the_users_problems(capsys):
+    seen = []
+    lazy = mk.maximize_quotient(
+        da.from_array(A), B, 5, 2, callbacks=seen.append, verbose=True
+    )
+    assert (seen, capsys.readouterr().out) == ([], "")
+    lazy.compute(**HERE)
+    assert seen
+    assert "gradient norm" in capsys.readouterr().out
+
+
+def test_a_generator_gives_every_compute_the_starts_of_the_plain_call():
+    def solve(A):
+        rng, stopping = np.random.default_rng(1), mk.MaxIterations(0)
+        return mk.maximize_quotient(A, B, 5, 2, starts=30, rng=rng, stopping=stopping)
+
+    lazy = solve(da.from_array(A, chunks=(8, 8, 8)))
+    for _ in range(2):
+        assert_allclose(lazy.compute(**HERE).value, solve(A).value)
+
+
+def test_an_exception_does_not_offer_a_block_as_the_batch(monkeypatch):
+    def solve(A):
+        def stop_in_the_second_chunk(progress):
+            starts.append(progress.iteration == 0)
+            if sum(starts) > 1:
+                raise KeyError
+
+        starts, settings = [], {"n_jobs": 1, "stopping": mk.MaxIterations(1)}
+        return mk.maximize_quotient(
+            A, B, 8, 2, callbacks=stop_in_the_second_chunk, **settings
+        )
+
+    monkeypatch.setattr("manifoldkit.solver.chunks.CHUNK_ENTRIES", 4 * 64)
+    with pytest.raises(KeyError) as plain:
+        solve(A)
+    assert plain.value.result is not None
+    with pytest.raises(KeyError) as lazy:
+        solve(da.from_array(A, chunks=(12, 8, 8))).compute(**HERE)
+    assert lazy.value.result is None
+    assert not getattr(lazy.value, "__notes__", [])
 
 
 def test_precoders_on_the_cluster(client):
@@ -158,6 +203,34 @@ def test_the_command_loses_no_problem_with_a_worker(
     assert run_command(tmp_path, client.scheduler.address) == 0
     assert len(before - set(client.nthreads())) == 1
     assert_allclose(json.loads(capsys.readouterr().out)["value"], expected.value)
+
+
+@pytest.mark.parametrize("place", ["--scheduler {}", "--device cpu"])
+def test_a_sweep_is_resumed_elsewhere(place, client, tmp_path, monkeypatch):
+    if "device" in place:
+        pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(precode, "BLOCK_NUMBERS", 4 * 16)
+    np.save("H.npy", A[:6, :4, :4].reshape(3, 2, 2, 2, 4))
+    place = place.format(client.scheduler.address)
+
+    def run(options):
+        line = "precode H.npy --streams 1 --snr 0,10 --power-axis -1 --normalize"
+        with pytest.raises(SystemExit) as ended:
+            main(f"{line} {options}".split())
+        return ended.value.code
+
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            ledger.Ledger, "save_if_due", lambda _: signal.raise_signal(signal.SIGINT)
+        )
+        assert run(f"--out part.npz {place}") == 130
+    assert 0 < np.load("part.npz")["converged"].sum() < 12
+    assert run(f"--out part.npz --resume {place}") == run("--out whole.npz") == 0
+    for name in ("rates", "zero_forcing_rates"):
+        assert_allclose(
+            np.load("part.npz")[name], np.load("whole.npz")[name], atol=1e-6
+        )
 
 
 def solve_remotely():
