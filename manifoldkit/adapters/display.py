@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from manifoldkit._support.escaping import printable
 from manifoldkit._support.imports import require
 
 _HEADINGS = {"seconds": "time", "hessians": "Hessians"}
@@ -64,7 +65,7 @@ def plain_ticks(axes: Any) -> None:
 
 def with_legend(axes: Any, handles: dict[str, Any]) -> Any:
     """Name the lines, and return the figure."""
-    labels = list(map(_printable, handles))
+    labels = list(map(printable, handles))
     for text in axes.legend(handles.values(), labels, fontsize="small").texts:
         text.set(parse_math=False, usetex=False)
     return axes.figure
@@ -72,7 +73,7 @@ def with_legend(axes: Any, handles: dict[str, Any]) -> Any:
 
 def _cell(key: str, entry: Any) -> str:
     if isinstance(entry, str):
-        return _printable(entry)
+        return printable(entry)
     if math.isnan(entry):
         return "-"
     if key == "seconds":
@@ -82,7 +83,3 @@ def _cell(key: str, entry: Any) -> str:
 
 def _is_formula(text: str) -> bool:
     return text.lstrip(" \n").startswith(_FORMULA_STARTS)
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -252,7 +252,7 @@ def precode(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """JobResult the command, and exit with its status. Bad input gets one line."""
+    """Run the command, and exit with its status. Bad input gets one line."""
     try:
         app(arguments, prog_name="manifoldkit")
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:

@@ -29,9 +29,8 @@ def run_job(job: Job, resources: Resources, outputs: Outputs) -> JobResult:
     with closing(Ledger(job, outputs)) as ledger, closing(StopSignals()) as stop:
         blocks = job.blocks(ledger.pending, block_scale(resources))
         if len(blocks) > 1 and not any(resources):
-            resources = resources._replace(
-                jobs=-1
-            )  # the solver sees only a small block
+            # The solver sees only a block, and would judge it too small for all cores.
+            resources = resources._replace(jobs=-1)
         if ledger.pending.size and not ledger.pending.any():
             blocks = []
         inputs = (tuple(d.take(rows, job.batch) for d in job.data) for rows in blocks)

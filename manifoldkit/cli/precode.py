@@ -29,7 +29,6 @@ from manifoldkit.precoding import design_precoders, user_rates
 from manifoldkit.precoding.baselines import zero_forcing
 
 BLOCK_NUMBERS = 2**17
-REPORTED = ("rates", "status", "converged")
 
 
 def run_precode(
@@ -86,14 +85,11 @@ def run_precode(
         start, source = read_precoders(x0, whole, (transmit, total))
         data.append(Data(start, 2))
         sources.append(source)
-    gain = _mean_power(channels) if normalize else 1.0
-    reported = REPORTED + ("zero_forcing_rates",) * sweep
+    gain = _mean_power(data[0]) if normalize else 1.0
     shapes = {"rates": (users,), "status": (), "converged": ()}
     shapes |= {"zero_forcing_rates": (users,)} if sweep else {}
-    shapes |= {
-        "precoders": (transmit, total),
-        "receive_filters": (receive, total),
-    }
+    reported = tuple(shapes)
+    shapes |= {"precoders": (transmit, total), "receive_filters": (receive, total)}
     job = Job(
         partial(_solve, sizes, gain**-0.5, sweep, **options),
         tuple(data),
@@ -119,14 +115,11 @@ def run_precode(
     return report(run, outputs, sources, title, lines, draw)
 
 
-def _mean_power(channels: np.ndarray) -> float:
+def _mean_power(channels: Data) -> float:
     """Return the mean of |h|² over the antennas that exist and hold finite numbers."""
     total, count = 0.0, 0
-    step = max(1, 2**20 * len(channels) // max(channels.size, 1))
-    for start in range(0, len(channels), step):
-        rows = np.mean(
-            abs(channels[start : start + step].astype(complex)) ** 2, axis=-1
-        )
+    for piece in channels.pieces():
+        rows = np.mean(abs(piece.astype(complex)) ** 2, axis=-1)
         rows = rows[np.isfinite(rows) & (rows > 0)]
         total, count = total + float(rows.sum()), count + rows.size
     if count == 0:

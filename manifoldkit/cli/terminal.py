@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TextIO
 
+from manifoldkit._support.escaping import printable
+
 
 def show(lines: Iterable[str], stream: TextIO) -> None:
     """Print lines, with escapes for control codes and for what the stream cannot spell."""
     encoding = stream.encoding or "utf-8"
-    for line in lines:
-        if not line.isprintable():
-            line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+    for line in map(printable, lines):
         if not "×".encode(encoding, "ignore"):
             line = line.replace("×", "x")
         print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream)

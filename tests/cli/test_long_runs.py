@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import manifoldkit as mk
@@ -212,3 +213,13 @@ def test_a_result_of_the_first_release_is_resumed(command, data, calls, suffix):
             old["status_names"].flat, new["status_names"].flat, strict=False
         ):
             assert was == now or not was
+
+
+def test_resuming_tells_sparse_inputs_apart(command):
+    def resume(diagonal):
+        scipy.io.mmwrite("M.mtx", scipy.sparse.diags_array(diagonal))
+        return command("quotient M.mtx M.mtx --streams 1 --beta 2 --resume --out o.npz")
+
+    assert resume([1.0, 2, 3])[0] == 0
+    assert "1 solved before" in resume([1.0, 2, 3])[1]
+    assert "made from other inputs" in resume([1.0, 2, 4])[2]

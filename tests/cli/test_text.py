@@ -72,6 +72,7 @@ def test_every_spelling_gives_the_complex_matrix(read, content):
         "left,middle,right\n1.5,-2,3\n4,5.25,600\n",
         "tx10,tx2,tx9\n3,1.5,-2\n600,4,5.25\n",
         "# Phase 2: a real channel at 20 dB, size 2x3\n1.5 -2 3\n4 5.25 600\n",
+        "# cross-polar antennas\n1.5,-2,3\r\r\n4,5.25,600\r\r\n",
         "1.5 -2 3\n# checked twice\n4 5.25 600\n",
         "\t0\t1\t2\n0\t1.5\t-2\t3\n1\t4\t5.25\t600\n",
     ],
@@ -92,6 +93,7 @@ def test_titles_labels_and_separators_leave_the_real_matrix(read, content):
         ("0,7,2\n1,2,5\n", [[7, 2], [2, 5]]),
         ("1,2\n2,5\n", [[1, 2], [2, 5]]),
         ("7\n", [[7]]),
+        ("1 0 0 0\n0 1 0 0\n\n0 0 1 0\n0 0 0 1\n", np.eye(4)),
     ],
 )
 def test_squareness_tells_counting_labels_from_data(read, content, expected):
@@ -141,6 +143,9 @@ def test_squareness_tells_counting_labels_from_data(read, content, expected):
         ("re,.5,.1\nim,.2,.3\n", "imaginary parts"),
         ("# user 1\n.5 .1\n# user 2\n.2 .3\n", "could be several matrices"),
         (".5 .1\n# New slice\n.2 .3\n# New slice\n", "could be several matrices"),
+        (".5 .1\n.2 .3\n\n.4 .6\n.7 .8\n", "line 3 divides the rows"),
+        (".5 .1\n.2 .3\n# next user\n.4 .6\n.7 .8\n", "line 3 divides the rows"),
+        ("# polar\n.5 10 .2 30\n", "magnitudes and phases"),
         ("user,tx1,tx2\n1,.5,.1\n1,.2,.3\n2,.4,.6\n", "'1' repeats"),
         ("# Array shape: (2, 1, 2)\n.5 .1\n.2 .3\n", "another shape"),
         ("% scale: 1e-3\n.5 .1\n", "scale factor"),

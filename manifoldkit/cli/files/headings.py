@@ -4,6 +4,7 @@ Titles, labels and comments are skipped only if they leave the numbers' meaning 
 """
 
 import collections
+import itertools
 import re
 
 import numpy as np
@@ -25,7 +26,8 @@ NOT_CARTESIAN = {
         r"imag|imagin[aä]r\w*|interleaved|re\W?\d*\W.{0,40}im|re_?im|i\d*[\W_]*q"
     ),
     "magnitudes and phases": _words(
-        r"(?:mag|abs|amp)\w*.{0,40}(?:phase|angle|arg|deg|rad)\w*|phases? *[(\[]\w+|polar"
+        r"(?:mag|abs|amp)\w*.{0,40}(?:phase|angle|arg|deg|rad)\w*|phases? *[(\[]\w+"
+        r"|(?<!-)polar"
     ),
     "decibels": _words(r"(?<!\d)(?<!\d )dBm?(?![\]\) ]*[:=] *-?\d)"),
 }
@@ -57,15 +59,20 @@ def check_meaning(skipped: list[Row], shape: tuple[int, ...], is_complex: bool) 
             )
 
 
-def check_one_table(rows: list[Row], skipped: list[Row]) -> None:
-    """Refuse rows that comments divide into blocks, such as one for each user."""
+def check_one_table(rows: list[Row], skipped: list[Row], square: bool) -> None:
+    """Refuse rows that are divided into blocks, such as one for each user."""
     lines = {row.line for row in rows}
     apart = sorted(row.line for row in skipped if row.cells and row.line not in lines)
     within = [line for line in apart if rows[0].line < line < rows[-1].line]
-    if within and apart[-1] - apart[0] >= len(apart):
+    labelled = within and apart[-1] - apart[0] >= len(apart)
+    # Gaps alone count if they leave equal blocks. Stacked squares fail their own test.
+    gaps = [k for k in range(1, len(rows)) if rows[k].line > rows[k - 1].line + 1]
+    sizes = {end - start for start, end in itertools.pairwise([0, *gaps, len(rows)])}
+    if labelled or (gaps and not square and len(sizes) == 1 and min(sizes) > 1):
+        line = within[0] if labelled else rows[gaps[0] - 1].line + 1
         raise ContentError(
-            f"line {within[0]}: a comment divides the rows, so they could be several "
-            "matrices; give each its own file, or delete the comment"
+            f"line {line} divides the rows, so they could be several matrices; give "
+            "each its own file, or delete the dividing lines"
         )
 
 

@@ -22,7 +22,7 @@ from manifoldkit.cli.files.variable import (
 
 OPENING = re.compile(r"^[#%] name: *(\S+)\s*\n[#%] type: *(?:global )?(.*\S)", re.M)
 KEYWORD = re.compile(r"^[#%] (\w+): *(\S+)", re.M)
-COMMENT = re.compile(r"^[#%`].*", re.M)
+COMMENT = re.compile(r"^[#%].*", re.M)
 ARRAY = re.compile(
     r"(sparse )?(float )?(complex |bool |u?int\d+ )?(diagonal )?(matrix|scalar)|bool"
 )

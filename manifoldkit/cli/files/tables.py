@@ -35,7 +35,7 @@ def table_variable(
     )
     above = [Row(row.line, row.cells[margin:]) for row in rows[:first]]
     body = [Row(row.line, row.cells[margin:]) for row in rows[first:end]]
-    headings.check_one_table(body, skipped)
+    headings.check_one_table(body, skipped, square)
 
     above = above or [row for row in comments if row.line < body[0].line]
     width = len(body[-1].cells)

@@ -29,7 +29,7 @@ PAIR = re.compile(rf"\( *({REAL}) *, *({REAL}) *\)")
 SPACED_SIGN = re.compile(r" (?<!  ) *([+-]) +")
 # A comment opens a line or follows a space; a spreadsheet's #N/A or ### is not one.
 COMMENT = re.compile(
-    r"[#%/`](?<!\S.)(?!(?<=#)(?:[A-Z/0]+[!?]|N/A|#+(?![# ]))|(?<=/)[^/]).*"
+    r"[#%/](?<!\S.)(?!(?<=#)(?:[A-Z/0]+[!?]|N/A|#+(?![# ]))|(?<=/)[^/]).*"
 )
 
 
@@ -74,7 +74,7 @@ def text_variable(text: str, square: bool) -> Variable:
     lines, comments = [], []
     for number, line in enumerate(text.splitlines(), start=1):
         if comment := COMMENT.search(line):
-            comments.append((number, comment[0].lstrip("#%/` ")))
+            comments.append((number, comment[0].lstrip("#%/ ")))
             line = line[: comment.start()]
         if line.strip(',;|\t "\x1a'):
             lines.append((number, SPACED_SIGN.sub(r"\1", line)))
