@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from manifoldkit._support.linalg import diagonal, identity_like, inverse
-from manifoldkit.arrays import Array, adjoint, matvec, namespace, real_inner
+from manifoldkit.arrays import Array, adjoint, matvec, namespace, real_inner, scale
 from manifoldkit.precoding.cell import Cell
 from manifoldkit.precoding.uplink import Solution, crossed, whitened
 from manifoldkit.precoding.user_blocks import (
@@ -69,22 +69,21 @@ class Transceivers(NamedTuple):
 def beams(cell: Cell, gains: Array, solution: Solution) -> tuple[Array, Array]:
     """Return A and ΓA, where `cell.back @ A` are the precoders √wₖ (CᴴXᴴE)ₖ Fₖᴴ.
 
-    Each subcarrier gets the power that it has in the uplink, at the antennas' prices.
+    They cost the whole budget, at the antennas' prices.
     """
     xp, x = namespace(gains), solution.x
     rows = whitened(solution)[0] if solution.multipliers is None else _matched(solution)
     mix = apply(adjoint(x) * gains[..., None, None], adjoint(rows))
     received = cell.gram @ mix
-    spent = real_inner(mix, received)
-    shares = xp.where(spent > 0, real_inner(x, x, 3), 0.0)
-    if shares.shape[1] > 1:
-        shares = shares / (xp.sum(shares, axis=-1, keepdims=True) + TINY)
-    factor = xp.astype(xp.sqrt(shares / xp.where(spent > 0, spent, 1.0)), x.dtype)
-    return mix * factor[..., None, None], received * factor[..., None, None]
+    spent = real_inner(mix, received, 3)
+    factor = xp.astype(xp.where(spent > 0, spent**-0.5, 0.0), x.dtype)
+    return scale(factor, mix), scale(factor, received)
 
 
-def transceivers(cell: Cell, gains: Array, mix: Array, received: Array) -> Transceivers:
-    """Return the precoders of `beams`, turned so that a user's streams are uncoupled."""
+def transceivers(
+    gains: Array, mix: Array, received: Array, back: Array = None
+) -> Transceivers:
+    """Return the precoders `back @ mix`, or `mix`, with each user's streams uncoupled."""
     xp, users = namespace(gains), gains.shape[-1]
     own = own_blocks(received, users) * gains[..., None, None]
     mine = xp.eye(users, dtype=xp.bool, device=gains.device)[:, None, :, None]
@@ -100,7 +99,8 @@ def transceivers(cell: Cell, gains: Array, mix: Array, received: Array) -> Trans
     )
     if own.shape[-1] > 1:
         mix = apply(xp.conj(turn), mix.mT).mT
-    return Transceivers(cell.back @ mix, filters, xp.where(sinrs > TINY, sinrs, 0.0))
+    precoders = mix if back is None else back @ mix
+    return Transceivers(precoders, filters, xp.where(sinrs > TINY, sinrs, 0.0))
 
 
 def _matched(solution: Solution) -> Array:

@@ -10,9 +10,10 @@ from manifoldkit.arrays import Array, namespace, take
 from manifoldkit.linesearch import Backtracking
 from manifoldkit.manifolds import ComplexHypersphere
 from manifoldkit.precoding.uplink import UplinkRate
-from manifoldkit.precoding.user_blocks import reshaped
+from manifoldkit.precoding.user_blocks import at_unit_power, reshaped
 from manifoldkit.solver import (
     GradientTolerance,
+    MaxIterations,
     Progress,
     Solver,
     StoppingRule,
@@ -23,6 +24,8 @@ from manifoldkit.solver.outcomes import Outcome
 from manifoldkit.steppers import LBFGS, RetractionStepper
 
 _STEPPER = RetractionStepper(LBFGS(memory=10), Backtracking(shrink=0.25))
+# Solves take tens of steps, or hundreds with multipliers. More only wander in rounding.
+_MOST_STEPS = 1500
 
 
 class Effort(NamedTuple):
@@ -60,7 +63,7 @@ class Effort(NamedTuple):
     def solve(self, uplink: UplinkRate, x: Array, done: Array = None) -> Outcome:
         """Run the solver from the blocks `x`, but take no step where they are `done`."""
         points = reshaped(x, (x.shape[0], -1, x.shape[-1]))
-        rule = GradientTolerance(self.tolerance)
+        rule = GradientTolerance(self.tolerance) | MaxIterations(_MOST_STEPS)
         settings: Any = merged(self.settings, stepper=_STEPPER, stopping=rule)
         verbose = settings.pop("verbose", False)
         solver = Solver(**settings)
@@ -77,7 +80,8 @@ class Effort(NamedTuple):
         found = solver.maximize(rate, sphere, n_jobs=1, verbose=verbose)
         status = namespace(x).asarray(found.status.astype(np.int64), device=x.device)
         table = found.history and np.stack(found.history, axis=-1).swapaxes(0, 1)
-        x = reshaped(found.x, x.shape)
+        # An attempt to do better may have strayed onto seats that do not exist.
+        x = at_unit_power(reshaped(found.x, x.shape) * uplink.seats[..., None])
         return Outcome(x, found.value, None, found.iterations, status, table)
 
 

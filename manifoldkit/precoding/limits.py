@@ -14,19 +14,27 @@ from manifoldkit.arrays import (
     all_true,
     any_true,
     namespace,
-    real_inner,
     rows_where,
     scale,
     take,
 )
+from manifoldkit.precoding.arguments import MAX_SNR
 from manifoldkit.precoding.ascent import climb
 from manifoldkit.precoding.cell import Cell
 from manifoldkit.precoding.downlink import Transceivers, beams, transceivers
 from manifoldkit.precoding.effort import Effort
+from manifoldkit.precoding.estimation_error import Spending, misjudged
 from manifoldkit.precoding.limited_rate import LimitedRate
 from manifoldkit.precoding.prices import Market
 from manifoldkit.precoding.uplink import Solution, UplinkRate
-from manifoldkit.precoding.user_blocks import TINY, reshaped, squares, total
+from manifoldkit.precoding.user_blocks import (
+    TINY,
+    flat,
+    reshaped,
+    squares,
+    stacked,
+    total,
+)
 from manifoldkit.result import Status
 from manifoldkit.solver.outcomes import Outcome, join
 
@@ -41,22 +49,8 @@ _FAIR_ROUNDS = 10
 # After so many more, the prices stay, and the budget shrinks until the limits hold.
 _PATIENT_ROUNDS = 25
 _LAST_ROUNDS = 10
-
-
-class _Spending(NamedTuple):
-    """Each antenna's power on each subcarrier, and each subcarrier's last miss and pace."""
-
-    loads: Array
-    miss: Array
-    pace: Array
-
-    def towards(self, loads: Array) -> "_Spending":
-        """Go part of the way, as more power brings more noise and so would overshoot."""
-        xp, change = namespace(loads), loads - self.loads
-        miss = xp.sum(change, axis=-1)
-        secant = self.pace * self.miss / (self.miss - miss)
-        pace = xp.where(miss * self.miss < 0, secant, xp.minimum(1.5 * self.pace, 1.0))
-        return _Spending(self.loads + pace[..., None] * change, miss, pace)
+# The least price, relative to the highest, unless that would raise the SNR past its limit.
+_CHEAPEST = 1e-6
 
 
 class _Bargaining(NamedTuple):
@@ -65,7 +59,7 @@ class _Bargaining(NamedTuple):
     Attributes:
         found: The last optimum, with the iterations of all rounds.
         first: The optimum without limits.
-        spending: The power on which the noise of estimation depends.
+        spending: The power on which the noise of estimation depends, if any.
         thrift: The factor by which the budget has shrunk.
         place: The problem's position in the chunk.
     """
@@ -75,7 +69,7 @@ class _Bargaining(NamedTuple):
     market: Market
     found: Outcome
     first: Array
-    spending: _Spending
+    spending: Array
     thrift: Array
     place: Array
 
@@ -89,22 +83,22 @@ def within_limits(
     """
     xp, x = namespace(cell.noise), found.x.x
     logs = xp.zeros_like(xp.real(cell.channels[:, 0, 0, 0, :]))
-    market = Market(1 + logs if cell.limits is None else cell.limits[:, 0, :], logs)
+    limits = 1 + logs if cell.limits is None else cell.limits[:, 0, :]
+    snrs = diagonal(cell.own_grams()) * cell.gains()[..., None] ** 2
+    cheapest = xp.maximum(xp.max(flat(snrs), axis=-1) / MAX_SNR / 10, _CHEAPEST)
+    market = Market(limits, logs, xp.log(cheapest))
     quick = _QUICK_ROUNDS + min(logs.shape[-1] // found.x.errors.shape[-1], 30)
     quick += 0 if found.x.multipliers is None else _FAIR_ROUNDS
     patient, place = quick + _PATIENT_ROUNDS, xp.arange(x.shape[0], device=x.device)
     bare = cell._replace(back=None, gram=None)
-    even = (
-        logs[:, None, :] + 0 * cell.noise[..., :1] + 1 / (x.shape[1] * logs.shape[-1])
-    )
-    spending = _Spending(even, 0 * even[..., 0], 0.5 + 0 * even[..., 0])
+    spending = None if cell.error is None else Spending.even(cell)
     state = _Bargaining(bare, effort, market, found, x, spending, 1 + logs[:, 0], place)
     gains, share, proposal, finished = cell.gains(), state.thrift, None, []
     for turn in range(patient + _LAST_ROUNDS + 1):
         if turn:
             cell, gains, share, found, proposal = _solved(state, resolve, turn - quick)
-        mix, received = beams(cell, gains, found.x)
-        loads = squares(cell.back @ mix)
+        precoders = cell.back @ beams(cell, gains, found.x)[0]
+        loads = squares(precoders)
         summed = xp.sum(loads, axis=1)
         excess = xp.maximum(
             xp.max(summed / state.market.limits, axis=-1), total(summed)
@@ -113,8 +107,8 @@ def within_limits(
         if cell.error is not None:
             loads = scale(1 / (excess + TINY), loads)
             used = xp.sum(loads, axis=-1)
-            change = xp.where(gains > 0, xp.log(cell.gains(used) / gains), 0.0)
-            gap = xp.mean(xp.max(change**2, axis=-1), axis=-1) + float(not turn)
+            # The first optimum has not yet paid for the noise that it causes.
+            gap = misjudged(gains, cell.gains(used), share) + float(not turn)
             cost = xp.vecdot(state.market.prices(), summed)
             state = state._replace(spending=state.spending.towards(loads))
         gap = gap + share * abs(xp.log(excess / cost)) * _elasticity(found.x)
@@ -126,7 +120,7 @@ def within_limits(
         else:
             status, going = found.status, going & (gap > loss)
         if not all_true(going):
-            ended = cell, used, excess, (mix, received), state.place
+            ended = state.cell, used, excess, precoders, state.place
             last = found._replace(x=None, status=status)
             if any_true(going):
                 ended, last = take(ended, rows := rows_where(~going)), last.take(rows)
@@ -154,9 +148,13 @@ def _solved(
     """
     cell, effort, market, earlier, first, spending, thrift, _ = state
     last, prices = earlier.x, market.prices()
-    gains, share, surcharge = _harm(cell, last, prices, spending.loads)
+    gains, share, surcharge = cell.gains(), thrift**0, 0 * thrift[:, None, None]
+    if spending:
+        gains, share, surcharge = spending.harm(cell, last.x, prices)
     prices = scale(share * thrift, prices)
-    newton = overdue >= 0 and cell.limits is not None
+    # Over a band, the error's surcharge shifts too much for Newton's exact answer to last.
+    shifting = cell.error is not None and cell.error.shape[1] > 1
+    newton = overdue >= 0 and cell.limits is not None and not shifting
     if newton and last.multipliers is None:
         # The rounds so far may have led astray, so they count only half.
         prices = prices + (share / total(market.limits))[:, None]
@@ -170,36 +168,18 @@ def _solved(
         if newton:
             now = found.x
             rate = LimitedRate.of(cell, gains, now.weights, prices, surcharge, share)
-            tolls = rate.newton_step(
-                now.x, rate.tolls, now.multipliers.free * now.weights
-            )[0]
+            free = now.multipliers.free * now.weights
+            tolls = rate.newton_step(now.x, rate.tolls, free)[0]
     proposal = tolls[:, :-1] + tolls[:, -1:] if newton else None
     found = found._replace(iterations=earlier.iterations + found.iterations)
     return priced, gains, share, found, proposal
 
 
-def _harm(cell: Cell, last: Solution, prices: Array, loads: Array) -> tuple[Array, ...]:
-    """Return the gains at `loads`, the limits' share of the cost, and a surcharge.
-
-    The surcharge on each subcarrier's power pays for the noise that it causes.
-    """
-    xp, ones = namespace(prices), 1 + 0 * prices[:, 0]
-    if cell.error is None:
-        return cell.gains(), ones, 0 * ones[:, None, None]
-    used = xp.sum(loads, axis=-1)
-    gains, powers = cell.gains(used), real_inner(last.x, last.x) + TINY
-    # A user's power in the uplink is what its noise costs, and this share of the whole
-    # noise grows with the power.
-    rising = xp.vecdot(cell.error * gains**2, powers) * used / xp.sum(powers, axis=-1)
-    extra = xp.vecdot(prices[:, None, :], loads) * rising / (1 - rising)
-    share = 1 / (1 + total(extra))
-    return gains, share, scale(share, extra / (used + TINY))[..., None]
-
-
 def _backed_off(
-    cell: Cell, used: Array, excess: Array, beam: tuple[Array, Array]
+    cell: Cell, used: Array, excess: Array, precoders: Array
 ) -> Transceivers:
-    return transceivers(cell, cell.gains(used), *scale((excess + TINY) ** -0.5, beam))
+    precoders = scale((excess + TINY) ** -0.5, precoders)
+    return transceivers(cell.gains(used), precoders, stacked(cell.channels) @ precoders)
 
 
 def _elasticity(solution: Solution) -> Array:

@@ -161,4 +161,5 @@ def _transmitted(
     if cell.limits is not None or (cell.error is not None and cell.error.shape[1] > 1):
         return within_limits(cell, found, resolve, effort, loss)
     gains = cell.gains()
-    return found._replace(x=transceivers(cell, gains, *beams(cell, gains, found.x)))
+    mix, received = beams(cell, gains, found.x)
+    return found._replace(x=transceivers(gains, mix, received, cell.back))

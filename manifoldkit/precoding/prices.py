@@ -12,8 +12,7 @@ _EXPONENT = 0.6
 _MEMORY = 5
 # The greatest change of a price's logarithm in one round.
 _STRIDE = 1.5
-# The logarithm of the least price, relative to the highest.
-_CHEAPEST = -14.0
+
 # A rise of the bound by less than this share may be the inner solves' error.
 _JITTER = 1e-4
 
@@ -24,12 +23,14 @@ class Market(NamedTuple):
     Attributes:
         limits: Each antenna's share of the budget.
         logs: The logarithms of the prices, up to a constant.
+        cheapest: That of the least price allowed, relative to the highest.
         past: The logs of the last few rounds and their plain updates, along a further
             axis, and the last bound; None at first.
     """
 
     limits: Array
     logs: Array
+    cheapest: Array
     past: tuple[Array, Array, Array] | None = None
 
     def prices(self) -> Array:
@@ -76,8 +77,8 @@ class Market(NamedTuple):
             pairs = zip(past, self.past, strict=False)
             past = [xp.concat([new, old[..., :kept]], axis=-1) for new, old in pairs]
         logs = logs + step
-        logs = xp.maximum(logs, xp.max(logs, axis=-1, keepdims=True) + _CHEAPEST)
-        return Market(self.limits, logs, (past[0], past[1], bound))
+        logs = xp.maximum(logs, (xp.max(logs, axis=-1) + self.cheapest)[:, None])
+        return self._replace(logs=logs, past=(past[0], past[1], bound))
 
 
 def _bounded(step: Array) -> Array:

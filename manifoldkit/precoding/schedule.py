@@ -87,10 +87,8 @@ def schedules(
     places = xp.arange(users * streams, dtype=weights.dtype, device=device)
     best = xp.full((problems, count), -math.inf, dtype=weights.dtype, device=device)
     shape = problems, count, users * streams, receive
-    starts, idle = (
-        xp.zeros(shape, dtype=rows.dtype, device=device),
-        0 * best[:, :1] ** 0,
-    )
+    starts = xp.zeros(shape, dtype=rows.dtype, device=device)
+    idle = xp.zeros_like(best[:, :1])
     for _ in range(transmit):
         directions, gains, leaks, errors, powers, scores = _extend(
             beam, weights, transmit

@@ -150,11 +150,13 @@ def _serve(
 def _seat(cell: Cell, x: Array) -> tuple[Array, UplinkRate, Array]:
     """Return the shortlist for the start `x`, its uplink, and its part of `x`.
 
-    None stands for the eigenmodes, in a cell that needs no shortlist.
+    None stands for the eigenmodes.
     """
     xp, (*_, count, streams), users = namespace(cell.seats), cell.seats.shape, None
     length = shortlist_length(count, streams, cell.channels.shape[-1])
     if length < count:
+        x = _eigenmodes(cell) if x is None else x
+
         strength = xp.sum(diagonal(cell.own_grams()), axis=-1) * cell.gains() ** 2
         reserve = -1 / (1 + cell.weights * xp.log1p(strength))
         rank = xp.where(xp.any(_live(x), axis=-1), real_inner(x, x), reserve)

@@ -52,10 +52,8 @@ def design_chunk(
 ) -> Outcome:
     """Return the outcome whose points are the precoders, filters, rates and SINRs."""
     given, seats = request.channels, seats_of(counts)
-    xp, (cell, power, faults) = (
-        namespace(given),
-        _as_cell(given, request.amounts, seats),
-    )
+    xp = namespace(given)
+    cell, power, faults = _as_cell(given, request.amounts, seats)
     if any(part is not None for part in request.earlier):
         starts = starts._replace(earlier=_earlier_uplink(cell, request.earlier, seats))
     found = best_designs(cell, fair, starts, effort)
@@ -64,10 +62,8 @@ def design_chunk(
     reserve = max(_RESERVE, 16 * epsilon(given))
     precoders = _fitted(design.precoders, cell.limits, power * (1 - reserve))
     filters = adjoint(stacked(design.filters)) * shrink
-    sinrs, rates = (
-        reshaped(design.sinrs, (*faults.shape, -1)),
-        design.rates / math.log(2),
-    )
+    sinrs = reshaped(design.sinrs, (*faults.shape, -1))
+    rates = design.rates / math.log(2)
     if min(counts) < max(counts):
         wanted = xp.asarray(np.flatnonzero(seats), device=given.device)
         precoders, filters, sinrs = (

@@ -115,7 +115,7 @@ class UplinkRate(TunedCriterion):
         return Reception(value, rates, weights, self.gram, arrivals, errors, whiteners)
 
     def evaluate(self, x: Array) -> Evaluation:
-        heard = self.receive(self.blocks(x))
+        heard = self.receive(self.blocks(x) * self.seats[..., None])
         errors, leaks = whitened(heard, heard.errors @ heard.arrivals)
         gradient = reshaped(2 * slopes(heard, errors, leaks), x.shape)
         shared = heard.weights, heard.errors, leaks

@@ -144,14 +144,12 @@ def test_each_band_of_a_batch_has_its_own_budget():
         assert_allclose(design.rates[:, i], alone.rates, atol=1e-8)
 
 
-@pytest.mark.parametrize("limit", [None, 4])
-def test_the_rest_of_a_band_shares_what_a_bad_subcarrier_leaves(limit):
+@pytest.mark.parametrize("options", [{}, {"antenna_power": 4}, {"channel_error": 0.1}])
+def test_the_rest_of_a_band_shares_what_a_bad_subcarrier_leaves(options):
     channels, weights = rayleigh(9, 6, 2, 2, 4), np.ones((6, 2))
-    expected = design_precoders(channels[3:], 2, 12, power_axis=0, antenna_power=limit)
+    expected = design_precoders(channels[3:], 2, 12, power_axis=0, **options)
     channels[0, 0, 0, 0], weights[1, 0], channels[2] = np.nan, np.nan, 0
-    design = design_precoders(
-        channels, 2, 12, weights, power_axis=0, antenna_power=limit
-    )
+    design = design_precoders(channels, 2, 12, weights, power_axis=0, **options)
     assert list(design.status[:2]) == [Status.CHANNEL_NOT_FINITE, Status.BAD_DATA]
     assert not design.precoders[2].any()
     assert_allclose(design.rates[3:].sum(), expected.rates.sum(), rtol=2e-4)
