@@ -106,7 +106,8 @@ def _from_nothing(cell: Cell, starts: Starts, effort: Effort) -> Outcome:
 def _from_earlier(cell: Cell, starts: Starts, effort: Effort) -> Outcome:
     """Go on from the earlier choice of streams, unless a fresh start is better at once."""
     x = starts.earlier
-    if starts.streams > cell.channels.shape[-1]:
+    # A cell with a shortlist has no Gram matrix of all its users.
+    if starts.streams > cell.channels.shape[-1] or cell.gram is None:
         fresh = _scheduled(cell, 2, 1)[0]
         x = select(_value(cell, x) >= _value(cell, fresh), x, fresh)
         return _serve(cell, x, effort, speculate=False)

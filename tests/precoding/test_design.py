@@ -341,8 +341,12 @@ def test_a_zero_or_nan_on_one_subcarrier_spoils_no_other(name, options):
 
 def test_one_served_user_among_many_gets_its_matched_filter():
     channels = rayleigh(22, 7, 1, 2)
-    rates = design_precoders(channels, [0] * 6 + [1], 10).rates
-    assert_allclose(rates, [0] * 6 + [np.log2(1 + 10 * spent(channels[6]))])
+    design = None
+    for power in (10, 20):
+        design = design_precoders(channels, [0] * 6 + [1], power, x0=design)
+        assert_allclose(
+            design.rates, [0] * 6 + [np.log2(1 + power * spent(channels[6]))]
+        )
 
 
 def test_a_user_with_no_streams_is_left_out():
