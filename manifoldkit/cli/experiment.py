@@ -29,7 +29,7 @@ def paper_problem(
 def compare(
     A: np.ndarray, B: np.ndarray, p: int, beta: float, alpha: float, seed: int
 ) -> tuple[float, dict[str, np.ndarray]]:
-    """JobResult both methods from one random start.
+    """Run both methods from one random start.
 
     Returns:
         ln F at the start, and each method's index 10 log10(F(x_k)/F(x_0)) by step.
