@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from manifoldkit._support.seeds import start_generator
 from manifoldkit.arrays import Seed
-from manifoldkit.estimators.linear_transformer import FLOATS
+from manifoldkit.estimators.linear_transformer import FLOATS, warn_unless_converged
 from manifoldkit.recovery.held_out import validated_fit
 
 # The most numbers that are gathered at once.
@@ -37,6 +37,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         shrinkage_: How much each of them has been lowered for the noise.
         error_: The root mean square error on the held-out entries, in standard
             deviations. Filling in the means gives about 1.
+        converged_: Whether the fit became as accurate as that error calls for.
     """
 
     random_state: Seed = attrs.field(default=0, kw_only=True)
@@ -47,10 +48,11 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         if np.isnan(table).all():
             raise ValueError("X has no known entry")
         self.mean_, self.scale_ = _moments(table)
-        point, self.shrinkage_, self.error_ = validated_fit(
+        point, self.shrinkage_, self.error_, status = validated_fit(
             self._standardized(table), start_generator(self.random_state)
         )
         self.singular_values_, self.components_ = point.values, point.frame[1].T
+        self.converged_ = warn_unless_converged(self, status)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Recovery of low-rank matrices and sparse vectors, with a certificate."""
 
+from manifoldkit.recovery.choices import HermitianOptions, RecoveryOptions
 from manifoldkit.recovery.completion import complete_matrix
 from manifoldkit.recovery.expanders import (
     ExpansionReport,
@@ -15,17 +16,21 @@ from manifoldkit.recovery.results import (
     LowRankRecovery,
     MatrixRecovery,
     Recovery,
+    RecoveryHistory,
     VectorRecovery,
 )
 from manifoldkit.recovery.watch import RecoveryProgress
 
 __all__ = [
     "ExpansionReport",
+    "HermitianOptions",
     "HermitianRecovery",
     "LowRankRecovery",
     "MatrixRecovery",
     "RankExpander",
     "Recovery",
+    "RecoveryHistory",
+    "RecoveryOptions",
     "RecoveryProgress",
     "VectorRecovery",
     "complete_matrix",

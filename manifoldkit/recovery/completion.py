@@ -1,29 +1,29 @@
 """Matrix completion: the least nuclear norm that agrees with the known entries."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import attrs
 import numpy as np
 import scipy.sparse
 
 from manifoldkit._support.conversion import number_array
+from manifoldkit.recovery.choices import RecoveryOptions, recovery_options
 from manifoldkit.recovery.measured import Measured
 from manifoldkit.recovery.measurements import KnownEntries
 from manifoldkit.recovery.nuclear import recover_matrix
 from manifoldkit.recovery.results import MatrixRecovery
 from manifoldkit.recovery.vectors import Array, in_double, is_single, result_dtype
-from manifoldkit.recovery.watch import Callbacks, Watch
-from manifoldkit.solver import StoppingRule
+from manifoldkit.recovery.watch import Watch
 
 
+@recovery_options(RecoveryOptions)
 def complete_matrix(
     with_nans: Any,
     epsilon: float = 0,
     *,
     psd: bool = False,
     tol: float | None = None,
-    stopping: StoppingRule | None = None,
-    callbacks: Callbacks = (),
+    **options: Unpack[RecoveryOptions],
 ) -> MatrixRecovery:
     """Minimise ‖X‖_* subject to ‖known entries − those of X‖ ≤ epsilon.
 
@@ -32,13 +32,13 @@ def complete_matrix(
             entries, or a sparse matrix that stores the known ones. A stored zero is a
             known zero.
         epsilon: The bound on the Frobenius norm of the noise in the known entries.
-        psd, tol, stopping, callbacks: As for `minimize_nuclear_norm`.
+        psd, tol, **options: As for `minimize_nuclear_norm`.
 
     Returns:
         The factors of X. Memory follows the known entries and the factors; the dense
         matrix is formed when `.x` is read. `.dual` lists the known entries row by row.
     """
-    watch = Watch(stopping, callbacks)
+    watch = Watch(options)
     shape, places, values = _known_entries(with_nans)
     if psd and shape[0] != shape[1]:
         raise ValueError(f"with psd, with_nans must be square; got shape {shape}")

@@ -9,7 +9,7 @@ from manifoldkit.result import Result
 from manifoldkit.solver.progress import Progress
 from manifoldkit.solver.solving import Solver
 from manifoldkit.solver.stopping import GradientTolerance, MaxIterations, StopWhen
-from manifoldkit.steppers import LBFGS, RetractionStepper
+from manifoldkit.steppers import LBFGS, RetractionStepper, Stepper
 
 _STEPPER = RetractionStepper(direction=LBFGS(memory=5), finish=False)
 
@@ -20,7 +20,8 @@ def fit_factors(
     start: Array,
     done: Callable[[Progress], object],
     steps: int,
+    stepper: Stepper | None = None,
 ) -> Result:
     """Minimise until `done`, which the caller's own test decides, or for `steps`."""
     stopping = StopWhen(done) | MaxIterations(steps) | GradientTolerance(absolute=0)
-    return Solver(_STEPPER, stopping).minimize(criterion, manifold, start, n_jobs=1)
+    return Solver(stepper or _STEPPER, stopping).minimize(criterion, manifold, start)

@@ -14,6 +14,7 @@ from manifoldkit.recovery.nuclear_models import NuclearModel
 from manifoldkit.recovery.results import product_entries
 from manifoldkit.recovery.subproblem import Subproblem
 from manifoldkit.recovery.vectors import Array, length
+from manifoldkit.result import Status
 
 _HELD_OUT = 0.15
 # μ falls by this factor at a time, down to a share of its start at which data are exact.
@@ -23,7 +24,7 @@ _LEAST_GAIN = 2e-3
 # A subgradient this far off is hidden by noise. Better predictions need it less rough.
 _ROUGHEST, _FINEST = 0.2, 0.02
 # From this share of known entries on, a step or two of plain shrinking is enough.
-_MOSTLY_KNOWN = 0.5
+_WELL_KNOWN = 1 / 3
 # Below 2, where those steps would no longer contract.
 _STEP = 1.8
 _MOST_ROUNDS = 50
@@ -36,11 +37,13 @@ class ValidatedFit(NamedTuple):
         point: X.
         mu: Its μ, by which each singular value has been shrunk.
         error: The root mean square error on the entries that were held out.
+        status: Whether the fit became as accurate as its noise calls for.
     """
 
     point: Iterate
     mu: float
     error: float
+    status: Status = Status.CONVERGED
 
 
 def validated_fit(table: Array, rng: np.random.Generator) -> ValidatedFit:
@@ -51,11 +54,12 @@ def validated_fit(table: Array, rng: np.random.Generator) -> ValidatedFit:
     places, truth = np.divmod(known[held], table.shape[1]), table.take(known[held])
 
     point, accuracy, root = model.zero(), _ROUGHEST, truth.size**0.5
+    before = point
     mu = peak = model.survey(point, y, 0.0, proof=False).dual_norm
     best = first = ValidatedFit(point, np.inf, length(truth) / root)
     while mu > _LEAST * peak:
         mu *= _FALL
-        point = _fit(model, point, y, mu, accuracy)
+        (point, _), before = _fit(model, point, before, y, mu, accuracy), point
         left, right = point.frame
         predicted = product_entries(left * point.values, right, *places)
         error, least = length(predicted - truth) / root, best.error
@@ -74,7 +78,8 @@ def validated_fit(table: Array, rng: np.random.Generator) -> ValidatedFit:
     )
     # The noise in A*(w) grows as the root of the number of entries.
     mu = best.mu / (1 - _HELD_OUT) ** 0.5
-    return ValidatedFit(_fit(model, point, y, mu, accuracy), mu, best.error)
+    point, status = _fit(model, point, point, y, mu, accuracy)
+    return ValidatedFit(point, mu, best.error, status)
 
 
 def _model(table: Array, places: Array) -> tuple[NuclearModel, Array]:
@@ -83,28 +88,34 @@ def _model(table: Array, places: Array) -> tuple[NuclearModel, Array]:
 
 
 def _fit(
-    model: NuclearModel, point: Iterate, y: Array, mu: float, accuracy: float
-) -> Iterate:
-    """Go on from the fit at the last μ."""
+    model: NuclearModel,
+    point: Iterate,
+    before: Iterate,
+    y: Array,
+    mu: float,
+    accuracy: float,
+) -> tuple[Iterate, Status]:
+    """Go on from the fits at the last two values of μ."""
     entries = model.measurements
-    if entries.count >= _MOSTLY_KNOWN * entries.shape[0] * entries.shape[1]:
-        x, threshold = point.dense().ravel(), _STEP * mu
+    if entries.count >= _WELL_KNOWN * entries.shape[0] * entries.shape[1]:
+        # X is nearly linear in μ.
+        x = ((1 + _FALL) * point.dense() - _FALL * before.dense()).ravel()
+        image, threshold = entries.flat.apply(x), _STEP * mu
         for _ in range(_MOST_ROUNDS):
-            pull = entries.flat.adjoint(_STEP * (y - point.image))
+            pull = entries.flat.adjoint(_STEP * (y - image))
             (x, values, frame), last = model.shrink(x + pull, threshold), x
-            point = Iterate(values, entries.flat.apply(x), frame)
+            image = entries.flat.apply(x)
+            point = Iterate(values, image, frame)
             if length(x - last) <= 3 * accuracy * threshold * values.size**0.5:
-                break
-        return point
+                return point, Status.CONVERGED
+        return point, Status.MAX_ITERATIONS
     problem = Subproblem(y, 0.0, mu)
     for _ in range(_MOST_ROUNDS):
-        survey, rank = (
-            model.survey(point, y - point.image, mu, False),
-            point.values.size,
-        )
+        rank = point.values.size
+        survey = model.survey(point, y - point.image, mu, proof=False)
         point = model.improve(point, survey, problem, accuracy, lambda _: False)[0]
         # One round is enough, unless it had to double the rank or make up for the last.
         lagged = _FALL * survey.dual_norm > (1 + _ROUGHEST) * mu
         if point.values.size < 1.9 * rank + 4 and not lagged:
-            break
-    return point
+            return point, Status.CONVERGED
+    return point, Status.MAX_ITERATIONS

@@ -1,6 +1,6 @@
 """Recovery of a low-rank Hermitian matrix from its image under a rank expander."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -10,14 +10,13 @@ from manifoldkit.recovery.algebraic import (
     DOUBLE,
     SINGLE,
     Estimate,
-    Tolerances,
     recover_exactly,
 )
+from manifoldkit.recovery.choices import HermitianOptions, recovery_options
 from manifoldkit.recovery.expanders import operator_stack, square
-from manifoldkit.recovery.hermitian_fit import Fitter
+from manifoldkit.recovery.hermitian_fit import Fitter, Search
 from manifoldkit.recovery.results import HermitianRecovery
 from manifoldkit.recovery.vectors import (
-    Array,
     in_double,
     is_single,
     magnitude,
@@ -25,21 +24,21 @@ from manifoldkit.recovery.vectors import (
     rescaled,
     result_dtype,
 )
-from manifoldkit.recovery.watch import Callbacks, Watch
+from manifoldkit.recovery.watch import Watch
 from manifoldkit.result import Status
-from manifoldkit.solver import StoppingRule
 
 # Noise may leave Y this far from Hermitian. More shows a mistake.
 _MOST_SKEW = 0.5
+# A fit may end in a local minimum, but seldom twice in the same.
+_STARTS = 4
 
 
+@recovery_options(HermitianOptions, starts=_STARTS)
 def recover_psd(
     operators: Any,
     Y: Any,
     rank: int | None = None,
-    *,
-    stopping: StoppingRule | None = None,
-    callbacks: Callbacks = (),
+    **options: Unpack[HermitianOptions],
 ) -> HermitianRecovery:
     """Recover a low-rank positive semidefinite X from Y = Σ AᵢXAᵢᴴ.
 
@@ -52,22 +51,21 @@ def recover_psd(
         Y: The measurement, of shape (m, m).
         rank: The rank of the fit; by default it is estimated from Y. An algebraic
             answer has the rank that the data dictates.
-        stopping, callbacks: As for `minimize_nuclear_norm`; they follow the fit.
+        **options: The `HermitianOptions`. An algebraic answer takes no steps.
 
     Returns:
         The eigenvectors and eigenvalues of X, whether it is `.certified`, and the
         `.reason`.
     """
-    return _recover(operators, Y, rank, True, Watch(stopping, callbacks))
+    return _recover(operators, Y, rank, True, options)
 
 
+@recovery_options(HermitianOptions, starts=_STARTS)
 def recover_hermitian(
     operators: Any,
     Y: Any,
     rank: int | None = None,
-    *,
-    stopping: StoppingRule | None = None,
-    callbacks: Callbacks = (),
+    **options: Unpack[HermitianOptions],
 ) -> HermitianRecovery:
     """Recover a low-rank Hermitian X, with eigenvalues of any sign, from Y = Σ AᵢXAᵢᴴ.
 
@@ -75,12 +73,13 @@ def recover_hermitian(
     positivity, so an answer is certified only if the operator is injective. For generic
     operators, `.method == "algebraic"` shows the right answer.
     """
-    return _recover(operators, Y, rank, False, Watch(stopping, callbacks))
+    return _recover(operators, Y, rank, False, options)
 
 
 def _recover(
-    operators: Any, y: Any, rank: int | None, psd: bool, watch: Watch
+    operators: Any, y: Any, rank: int | None, psd: bool, options: HermitianOptions
 ) -> HermitianRecovery:
+    watch, search = Watch(options), Search.of(options)
     operators = operator_stack(operators)
     y = square(y, "Y", operators.shape[1])
     if rank is not None:
@@ -104,9 +103,10 @@ def _recover(
     method, status = "algebraic", Status.CONVERGED
     if estimate is None:
         method = "fit"
-        estimate, status = _fit(
-            operators, peak * hermitian, rank, psd, tolerances, watch
-        )
+        estimate = Estimate(np.zeros((operators.shape[2], 0), y.dtype), np.zeros(0))
+        if hermitian.any() and operators.any():
+            fitter = Fitter(operators, peak * hermitian, psd, tolerances, watch, search)
+            estimate, status = fitter.answer(rank)
     residual = estimate.residual(operators, y)
     kind = "positive semidefinite" if psd else "Hermitian"
     reason = gap or f"no other {kind} matrix gives this Y"
@@ -120,27 +120,10 @@ def _recover(
         certified=not gap,
         status=status,
         reason=reason,
+        history=watch.history(),
         residual=residual * size,
         left=vectors,
         values=narrowed(rescaled(estimate.values, size / gain / gain), dtype),
         right=vectors,
         method=method,
     )
-
-
-def _fit(
-    operators: Array,
-    y: Array,
-    rank: int | None,
-    psd: bool,
-    tolerances: Tolerances,
-    watch: Watch,
-) -> tuple[Estimate, Status]:
-    if not (y.any() and operators.any()):
-        none = np.zeros((operators.shape[2], 0), y.dtype)
-        return Estimate(none, np.zeros(0)), Status.CONVERGED
-    fitter = Fitter(operators, y, psd, tolerances.residual, watch)
-    fit = fitter.at_best_rank(tolerances) if rank is None else fitter.at_rank(rank)
-    return fitter.original(fit.estimate).significant(
-        tolerances.eigenvalue, psd
-    ), watch.status or fit.status

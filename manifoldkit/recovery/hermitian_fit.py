@@ -9,9 +9,9 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from manifoldkit._support.batching import batched
 from manifoldkit._support.seeds import start_generator
-from manifoldkit.arrays import Tree, adjoint, real_inner
+from manifoldkit._support.validators import check_count, check_part
+from manifoldkit.arrays import Tree
 from manifoldkit.criteria import Criterion, Evaluation
 from manifoldkit.manifolds import Euclidean, RealHypersphere, twin
 from manifoldkit.recovery.algebraic import (
@@ -20,16 +20,19 @@ from manifoldkit.recovery.algebraic import (
     by_magnitude,
     least_seen,
 )
+from manifoldkit.recovery.choices import HermitianOptions
 from manifoldkit.recovery.expanders import measure_factors
 from manifoldkit.recovery.fitting import fit_factors
 from manifoldkit.recovery.model import Iterate
-from manifoldkit.recovery.vectors import Array, gaussian
+from manifoldkit.recovery.vectors import Array, gaussian, inner, length
 from manifoldkit.recovery.watch import Watch
-from manifoldkit.result import Result, Status
+from manifoldkit.result import Status
 from manifoldkit.solver.progress import Progress
+from manifoldkit.solver.starts import MOST_STARTS
+from manifoldkit.steppers import Stepper
 
-# Fits that run as one batch, in case some end in local minima.
-_STARTS = 3
+# Misfits this close come from the same minimum.
+_SAME = 1e-3
 # A column that fits only noise gains about four times the noise of each parameter.
 _SIGNIFICANT = 6
 
@@ -45,25 +48,22 @@ class ExpanderMisfit(Criterion):
 
     stacked: Array
     y: Array
-    signs: Array = batched(core_ndim=1)
+    signs: Array
     accuracy: float = 1e-7
 
     def evaluate(self, x: Array) -> Evaluation:
-        rows = (*x.shape[:-2], len(self.y), -1)
         images = self.stacked @ x
-        signed = (images * self.signs[..., None, :]).reshape(rows)
-        error = signed @ adjoint(images.reshape(rows)) - self.y
+        signed = (images * self.signs).reshape(len(self.y), -1)
+        error = signed @ images.reshape(signed.shape).conj().T - self.y
         pulled = (error @ signed).reshape(images.shape)
-        value = real_inner(error, error) / 2
+        value = np.float64(inner(error, error) / 2)
         return Evaluation(value, 2 * (self.stacked.T @ pulled.conj()).conj(), value)
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         # The misfit's share keeps a vanishing column from taking huge steps.
         m, d = len(self.y), len(self.stacked) // len(self.y)
-        damping = np.multiply.outer(
-            2 * np.sqrt(shared / m) + 1e-15, np.eye(x.shape[-1])
-        )
-        return np.linalg.inv((3 / d) * (adjoint(x) @ x) + damping)
+        damping = (2 * np.sqrt(shared / m) + 1e-15) * np.eye(x.shape[1])
+        return np.linalg.inv((3 / d) * (x.conj().T @ x) + damping)
 
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
         return v @ preconditioner
@@ -71,13 +71,26 @@ class ExpanderMisfit(Criterion):
     def gradient_scale(self, x: Array, value: Array) -> Array:
         return np.sqrt(2 * value) + 1e-3
 
-    def solved(self, progress: Progress) -> Array:
-        """Tell whether any misfit has vanished, or each gradient relative to its own."""
+    def solved(self, progress: Progress) -> bool:
+        """Tell whether the misfit has vanished, or the gradient relative to it."""
         misfit = np.sqrt(2 * progress.value)
         exact = max(self.accuracy**2.3, 1e-14)
-        return (misfit <= exact).any() | (
-            progress.gradient_norm <= self.accuracy * misfit
-        )
+        return misfit <= exact or progress.gradient_norm <= self.accuracy * misfit
+
+
+class Search(NamedTuple):
+    """The user's choices of how to fit."""
+
+    stepper: Stepper | None
+    starts: int
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, options: HermitianOptions) -> "Search":
+        if (stepper := options.get("stepper")) is not None:
+            check_part("stepper", stepper, Stepper)
+        starts = check_count("starts", options["starts"], most=MOST_STARTS)
+        return cls(stepper, starts, start_generator(options.get("rng", 0)))
 
 
 class Fit(NamedTuple):
@@ -90,7 +103,13 @@ class Fitter:
     """Fits of one measurement Y of unit norm, at any rank."""
 
     def __init__(
-        self, operators: Array, y: Array, psd: bool, exact: float, watch: Watch
+        self,
+        operators: Array,
+        y: Array,
+        psd: bool,
+        tolerances: Tolerances,
+        watch: Watch,
+        search: Search,
     ) -> None:
         d, m, n = operators.shape
         # Directions that no operator sees are left out, and so stay zero.
@@ -99,44 +118,66 @@ class Fitter:
         self.operators = u[:, seen].reshape(d, m, -1)
         self.unwhiten = vh[seen].conj().T / gains[seen]
         self.y, self.spectrum = y, by_magnitude(y)
-        self.psd, self.exact, self.watch = psd, exact, watch
+        self.psd, self.tolerances, self.watch, self.search = (
+            psd,
+            tolerances,
+            watch,
+            search,
+        )
         trace = float(np.trace(y).real)
         self.alpha = trace if psd and trace > 0 else None
-        self.rng = start_generator(0)
 
-    def at_rank(self, rank: int) -> Fit:
-        """Fit with two spare columns, which avoid local minima; then cut and polish."""
+    def answer(self, rank: int | None) -> tuple[Estimate, Status]:
+        """Return the fit in the user's coordinates, at this rank or else the best."""
+        fit = self._at_best_rank() if rank is None else self._at_rank(rank)
+        estimate = self._original(fit.estimate)
+        status = Status.CONVERGED if fit.status is Status.STOPPED else fit.status
+        return (
+            estimate.significant(self.tolerances.eigenvalue, self.psd),
+            self.watch.status or status,
+        )
+
+    def _at_rank(self, rank: int) -> Fit:
         rank = min(rank, self.operators.shape[2])
-        basis = self._subspace(rank)
+        basis, starts = self._subspace(rank), self.search.starts
+        best, votes = self._attempt(basis, rank), 1
+        for _ in range(starts - 1):
+            if self._final(best) or votes >= max(starts / 2, 2):
+                break
+            fit = self._attempt(basis, rank)
+            if abs(fit.misfit - best.misfit) <= _SAME * best.misfit:
+                votes += 1
+            elif fit.misfit < best.misfit:
+                votes = 1
+            best = min(best, fit, key=lambda fit: fit.misfit)
+        return best
+
+    def _final(self, fit: Fit) -> bool:
+        return fit.misfit <= self.tolerances.residual or self.watch.status is not None
+
+    def _attempt(self, basis: Array, rank: int) -> Fit:
+        """Fit with two spare columns, which avoid local minima; then cut and polish."""
         leading = self.spectrum.values[: len(self.operators) * rank]
         negative = 0 if self.psd else round(rank * np.mean(leading < 0)) + 1
         signs = np.where(np.arange(rank + 2) < negative, -1.0, 1.0)
-        x = gaussian(self.rng, (_STARTS, basis.shape[1], rank + 2), self.y.dtype)
-        x *= 0.1 / np.sqrt(x[0].size)
-        rough = self._descend(basis, x, signs, 1e-2, 150).x
-        cuts = [Estimate.of(x, np.diag(signs)).where(slice(rank)) for x in rough]
-        x = basis @ np.array([cut.vectors * np.abs(cut.values) ** 0.5 for cut in cuts])
-        signs = np.where([self.psd | (cut.values >= 0) for cut in cuts], 1.0, -1.0)
-        result = self._descend(None, x, signs, 1e-7, 2000)
-        best = np.nanargmin(result.value)
-        status = result.status[best]
-        return Fit(
-            Estimate.of(result.x[best], np.diag(signs[best])),
-            (2 * result.value[best]) ** 0.5,
-            Status.CONVERGED if status is Status.STOPPED else status,
-        )
+        x = gaussian(self.search.rng, (basis.shape[1], rank + 2), self.y.dtype)
+        rough = self._descend(basis, x * (0.1 / length(x)), signs, 1e-2, 150)
+        vectors, values = rough.estimate.where(slice(rank))
+        x = basis @ vectors * np.abs(values) ** 0.5
+        signs = np.where(self.psd | (values >= 0), 1.0, -1.0)
+        return self._descend(None, x, signs, 1e-7, 2000)
 
-    def at_best_rank(self, tolerances: Tolerances) -> Fit:
+    def _at_best_rank(self) -> Fit:
         """Raise the rank from a guess, while each column explains more than noise."""
-        rank, patience = self._guess_rank(tolerances)
-        best = last = self.at_rank(rank)
+        rank, patience = self._guess_rank()
+        best = last = self._at_rank(rank)
         misses = 0
-        while last.misfit > self.exact and misses < patience and not self.watch.status:
+        while misses < patience and not self._final(last):
             rank += 1
             before, after = self._freedom(rank - 1), self._freedom(rank)
             if not 0 < after < before:
                 break
-            fit = self.at_rank(rank)
+            fit = self._at_rank(rank)
             gain = (last.misfit**2 - fit.misfit**2) / (before - after)
             if gain > _SIGNIFICANT * fit.misfit**2 / after:
                 best, misses = fit, 0
@@ -145,8 +186,7 @@ class Fitter:
             last = fit
         return best
 
-    def original(self, estimate: Estimate) -> Estimate:
-        """Return an estimate in the user's coordinates."""
+    def _original(self, estimate: Estimate) -> Estimate:
         return Estimate.of(self.unwhiten @ estimate.vectors, np.diag(estimate.values))
 
     def _freedom(self, rank: int) -> int:
@@ -157,12 +197,12 @@ class Fitter:
             return m * m - rank * (2 * n - rank)
         return (m * (m + 1) - rank * (2 * n - rank + 1)) // 2
 
-    def _guess_rank(self, tolerances: Tolerances) -> tuple[int, int]:
+    def _guess_rank(self) -> tuple[int, int]:
         """Return the rank that Y's spectrum suggests, and how many more to try."""
         d, m, _ = self.operators.shape
-        visible = self.spectrum.significant(
-            tolerances.eigenvalue, psd=False
-        ).values.size
+        visible = len(
+            self.spectrum.significant(self.tolerances.eigenvalue, False).values
+        )
         if visible < m:
             return -(-visible // d), 1
         sizes = np.abs(self.spectrum.values)
@@ -183,23 +223,23 @@ class Fitter:
 
     def _descend(
         self, basis: Array | None, x: Array, signs: Array, accuracy: float, steps: int
-    ) -> Result:
-        """Fit each of a batch of factors, which are coordinates in `basis`, if any."""
+    ) -> Fit:
+        """Fit factors, which are coordinates in `basis`, if any."""
         operators = self.operators if basis is None else self.operators @ basis
         stacked = operators.transpose(1, 0, 2).reshape(-1, operators.shape[2])
         misfit = ExpanderMisfit(stacked, self.y, signs, accuracy)
         kind, size = (RealHypersphere, [self.alpha]) if self.alpha else (Euclidean, [])
-        manifold = twin(kind, np.iscomplexobj(x))(*x.shape[1:], *size)
+        manifold = twin(kind, np.iscomplexobj(x))(*x.shape, *size)
 
-        def leader(progress: Progress) -> Iterate:
-            best = np.argmin(progress.value)
-            factor = progress.x[best] if basis is None else basis @ progress.x[best]
-            own = signs if signs.ndim == 1 else signs[progress.index[best]]
-            vectors, values = self.original(Estimate(factor, own))
-            image = measure_factors(self.operators, factor, own).ravel()
+        def reached(progress: Progress) -> Iterate:
+            factor = progress.x if basis is None else basis @ progress.x
+            vectors, values = self._original(Estimate(factor, signs))
+            image = measure_factors(self.operators, factor, signs).ravel()
             return Iterate(values, image, (vectors, vectors))
 
-        def done(progress: Progress) -> Array:
-            return self.watch.step(lambda: leader(progress)) | misfit.solved(progress)
+        def done(progress: Progress) -> bool:
+            return self.watch.step(lambda: reached(progress)) or misfit.solved(progress)
 
-        return fit_factors(misfit, manifold, x, done, steps)
+        result = fit_factors(misfit, manifold, x, done, steps, self.search.stepper)
+        estimate = Estimate.of(result.x, np.diag(signs))
+        return Fit(estimate, (2 * result.value) ** 0.5, result.status)

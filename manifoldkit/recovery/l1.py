@@ -1,11 +1,12 @@
 """ℓ1 minimisation."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from manifoldkit.recovery.barrier import follow_central_path
 from manifoldkit.recovery.certificate import Constraint
+from manifoldkit.recovery.choices import RecoveryOptions, recovery_options
 from manifoldkit.recovery.least_norm import minimize_norm
 from manifoldkit.recovery.linear_maps import LinearMap
 from manifoldkit.recovery.measured import checked_problem
@@ -15,8 +16,7 @@ from manifoldkit.recovery.proximal import descend
 from manifoldkit.recovery.results import VectorRecovery
 from manifoldkit.recovery.subproblem import Subproblem
 from manifoldkit.recovery.vectors import Array, Products, narrowed
-from manifoldkit.recovery.watch import Callbacks, Watch
-from manifoldkit.solver import StoppingRule
+from manifoldkit.recovery.watch import Watch
 
 # The barrier method is dense: it takes about 50 steps of rows² · columns operations.
 _BARRIER_WORK = 2e9
@@ -24,14 +24,14 @@ _BARRIER_WORK = 2e9
 _CROWDED = 0.3
 
 
+@recovery_options(RecoveryOptions)
 def minimize_l1(
     operator: Any,
     y: Any,
     epsilon: float = 0,
     *,
     tol: float | None = None,
-    stopping: StoppingRule | None = None,
-    callbacks: Callbacks = (),
+    **options: Unpack[RecoveryOptions],
 ) -> VectorRecovery:
     """Minimise ‖x‖₁ subject to ‖operator · x − y‖ ≤ epsilon, real or complex.
 
@@ -39,12 +39,12 @@ def minimize_l1(
         operator: An array, sparse matrix or `LinearOperator` of shape (p, n).
         y: The p measurements.
         epsilon: The bound on the norm of the noise.
-        tol, stopping, callbacks: As for `minimize_nuclear_norm`.
+        tol, **options: As for `minimize_nuclear_norm`.
 
     Returns:
         The vector `.x`, which is `.certified` if it is within `tol` of the optimum.
     """
-    watch = Watch(stopping, callbacks)
+    watch = Watch(options)
     linear_map, data = checked_problem(operator, y, epsilon)
     point, report = minimize_norm(L1Model(linear_map), data, epsilon, tol, watch)
     return VectorRecovery(x=narrowed(point.values, data.dtype), **report)

@@ -46,6 +46,7 @@ def minimize_norm(
     tol = check_between("tol", tol, 1e-6 if single else 1e-12, 0.1)
     size, gain = magnitude(y), model.map.gain if model.map else 1.0
     watch.follow(y, gain, units)
+    watch.step_work = model.shrink_work
     if size <= epsilon:
         verdict = Ruling(model.zero(), np.zeros_like(y), 0.0, Status.CONVERGED)
         reason = "epsilon is at least ‖y‖, so zero meets the constraint"
@@ -58,6 +59,7 @@ def minimize_norm(
         "certified": verdict.status is Status.CONVERGED,
         "status": verdict.status,
         "reason": reason,
+        "history": watch.history(),
         "residual": watch.residual(size * point.image),
         "value": scale * point.norm,
         "lower_bound": scale * verdict.bound,
@@ -127,12 +129,14 @@ class _Record:
             self.point, dual, Status.CONVERGED if certified else status
         )
 
-    def refutation(self, point: Iterate) -> Ruling | None:
-        """Return a verdict if the residual shows that nothing in the model's cone fits."""
-        w = self.constraint.y - point.image
+    def refutation(self, found: Candidate) -> Ruling | None:
+        """Return a verdict if a candidate shows that nothing in the model's cone fits."""
+        point, w, reach = found.point, found.w, _OUT_OF_REACH * found.point.norm
+        if not (found.stuck or self._bound(found) > reach > 0):
+            return None
         top = self.model.survey(point, w, 0.0, proof=True).dual_norm
         dual = Candidate(point, w, max(top, 1e-12 * length(w)))
-        absurd = self._bound(dual) > _OUT_OF_REACH * point.norm
+        absurd = self._bound(dual) > reach
         return self._verdict(point, dual, Status.INFEASIBLE) if absurd else None
 
     def _bound(self, dual: Candidate) -> float:
@@ -162,11 +166,7 @@ def _settle(model: Model, constraint: Constraint, watch: Watch) -> Ruling:
         watch.saturated = model.freedom(found.point) >= _SATURATED * y.size
         if watch.status:
             break
-        if (
-            found.stuck
-            and model.confined
-            and (verdict := record.refutation(found.point))
-        ):
+        if model.confined and (verdict := record.refutation(found)):
             return verdict
         if found.stuck and model.map and not examined:
             examined = True

@@ -84,10 +84,12 @@ class Model(ABC):
     Attributes:
         map: The operator, or None if it only picks entries.
         confined: Whether x must lie in a cone, which may hold no solution.
+        shrink_work: The operations of `shrink`, where they outweigh all else.
     """
 
     map: LinearMap | None
     confined = False
+    shrink_work = 0
 
     @abstractmethod
     def zero(self) -> Iterate:

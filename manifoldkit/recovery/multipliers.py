@@ -16,6 +16,9 @@ from manifoldkit.recovery.vectors import Array, inner, length
 _MOST_ROUNDS = 200
 # Give up after this many rounds without progress.
 _PATIENCE = 30
+# If a cone holds no solution, the multiplier grows and soon proves it, which no other
+# method would. So a confined model is not called stuck for this many rounds.
+_REFUTING_ROUNDS = 16
 # Looser tolerances take the steps that this one takes, and merely end sooner.
 _LOOSEST_AIM = 1e-6
 # The level swings wildly from step to step unless μ / level and the squared cosine
@@ -43,7 +46,7 @@ def multiplier_rounds(
     multiplier = last = np.zeros_like(y)
     accuracy, excesses, misses = 0.1, [np.inf], [np.inf] * 4
     defects: list[float] = []
-    for _ in range(_MOST_ROUNDS):
+    for count in range(_MOST_ROUNDS):
         problem = Subproblem(y + mu * multiplier, epsilon, mu)
         point, exhausted = model.improve(point, survey, problem, accuracy, step)
         _, _, w, level = problem.best_multiple(point.image, point.norm)
@@ -61,7 +64,8 @@ def multiplier_rounds(
             dual_norm = model.survey(point, w, level, proof=True).dual_norm
             proven = True
         stuck = exhausted or misses[-1] > max(0.5 * max(misses[-5:-1]), aim)
-        yield Candidate(offered, w, dual_norm, proven, stuck)
+        early = model.confined and count < _REFUTING_ROUNDS and not exhausted
+        yield Candidate(offered, w, dual_norm, proven, stuck and not early)
 
         violation = survey.dual_norm / level - 1
         change = length(w - level * multiplier) / length(w)

@@ -1,19 +1,20 @@
 """Nuclear-norm minimisation."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from manifoldkit._support.conversion import dense_array
 from manifoldkit._support.validators import check_count
+from manifoldkit.recovery.choices import RecoveryOptions, recovery_options
 from manifoldkit.recovery.least_norm import minimize_norm
 from manifoldkit.recovery.measured import Measured, checked_problem
 from manifoldkit.recovery.measurements import MappedMatrix, Measurements
 from manifoldkit.recovery.nuclear_models import NuclearModel, TraceModel
 from manifoldkit.recovery.results import MatrixRecovery
 from manifoldkit.recovery.vectors import narrowed
-from manifoldkit.recovery.watch import Callbacks, Watch
-from manifoldkit.solver import StoppingRule
+from manifoldkit.recovery.watch import Watch
 
 
+@recovery_options(RecoveryOptions)
 def minimize_nuclear_norm(
     operator: Any,
     y: Any,
@@ -22,8 +23,7 @@ def minimize_nuclear_norm(
     *,
     psd: bool = False,
     tol: float | None = None,
-    stopping: StoppingRule | None = None,
-    callbacks: Callbacks = (),
+    **options: Unpack[RecoveryOptions],
 ) -> MatrixRecovery:
     """Minimise ‖X‖_* subject to ‖operator · X.ravel() − y‖ ≤ epsilon, real or complex.
 
@@ -38,17 +38,13 @@ def minimize_nuclear_norm(
         tol: The relative duality gap, and how far each measurement may be missed beyond
             epsilon, relative to its scale. By default 1e-6, or 1e-4 for
             single-precision data.
-        stopping: When to end without a certificate, with the best answer so far. By
-            default after 50,000 steps, or after 20 s if the answer has as many free
-            numbers as there are measurements.
-        callbacks: Functions that get a `RecoveryProgress` at the start and after each
-            step.
+        **options: The `RecoveryOptions`.
 
     Returns:
         The factors of X, which is `.certified` if it is within `tol` of the optimum.
         The rank is found automatically.
     """
-    watch = Watch(stopping, callbacks)
+    watch = Watch(options)
     if dense_array(shape, "shape").shape != (2,):
         raise ValueError(f"shape must be (rows, columns); got {shape!r}")
     rows, columns = (check_count("each entry of shape", size) for size in shape)

@@ -54,6 +54,7 @@ class NuclearModel(Model):
     def __init__(self, measurements: Measurements, noisy: bool) -> None:
         self.measurements, self.shape = measurements, measurements.shape
         self.map, self.noisy = measurements.map, noisy
+        self.shrink_work = max(self.shape) * min(self.shape) ** 2
 
     def zero(self) -> Iterate:
         dtype = self.measurements.dtype

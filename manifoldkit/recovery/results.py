@@ -1,7 +1,7 @@
 """What the recovery functions return."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -15,7 +15,7 @@ _PIECE = 2**15
 
 def product_entries(left: Array, right: Array, rows: Array, columns: Array) -> Array:
     """Return (left · rightᴴ)[rows, columns] without forming the product."""
-    entries = np.empty(rows.size, np.result_type(left, right))
+    entries = np.empty(rows.size, np.result_type(left.dtype, right.dtype))
     step = _PIECE // max(left.shape[1], 1) + 1
     conjugate = np.ascontiguousarray(right.conj())
     for start in range(0, rows.size, step):
@@ -23,6 +23,14 @@ def product_entries(left: Array, right: Array, rows: Array, columns: Array) -> A
         factors = left.take(rows[piece], 0), conjugate.take(columns[piece], 0)
         np.einsum("ik,ik->i", *factors, out=entries[piece])
     return entries
+
+
+class RecoveryHistory(NamedTuple):
+    """The course of a recovery: what `RecoveryProgress` showed at each step."""
+
+    value: Array
+    residual: Array
+    seconds: Array
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -34,12 +42,14 @@ class Recovery:
         status: `Status.CONVERGED`, or why the method ended short of that.
         reason: What was proven, or why nothing was.
         residual: ‖A(x) − y‖, in the units of y.
+        history: The course of the solve, if it was asked for.
     """
 
     certified: bool
     status: Status
     reason: str
     residual: float
+    history: RecoveryHistory | None = attrs.field(default=None, repr=False)
 
     @property
     def converged(self) -> bool:

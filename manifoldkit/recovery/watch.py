@@ -1,13 +1,15 @@
 """Stopping rules and callbacks for a recovery, whichever method takes the steps."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from manifoldkit.recovery.choices import RecoveryOptions
 from manifoldkit.recovery.model import Iterate
+from manifoldkit.recovery.results import RecoveryHistory
 from manifoldkit.recovery.vectors import Array, magnitude
 from manifoldkit.result import Status
 from manifoldkit.solver.solving import Solver
@@ -15,15 +17,15 @@ from manifoldkit.solver.stopping import (
     GradientTolerance,
     MaxIterations,
     MaxTime,
-    StoppingRule,
     ValueChange,
     with_defaults,
 )
 
 # Several times what the exact ℓ1 fit of a photograph takes.
 _MOST_STEPS = MaxIterations(50_000)
-# An answer that merely interpolates is seldom worth a longer wait.
-_SATURATED_SECONDS = 20
+# A matrix that merely interpolates is seldom worth more operations than this: 100
+# decompositions of 1,000 × 1,500. Unlike seconds, they are the same on every machine.
+_SATURATED_WORK = 1.5e11
 
 
 class RecoveryProgress:
@@ -65,8 +67,12 @@ class RecoveryProgress:
         return np.bool_(holds)
 
 
-RecoveryCallback: TypeAlias = Callable[[RecoveryProgress], object]
-Callbacks: TypeAlias = RecoveryCallback | Sequence[RecoveryCallback]
+def _print_step(now: RecoveryProgress) -> None:
+    if now.iteration == 0:
+        print("iteration             value       residual  seconds")
+    print(
+        f"{now.iteration:9d} {now.value:17.10g} {now.residual:14.2e} {now.seconds:8.3f}"
+    )
 
 
 class Watch:
@@ -75,13 +81,16 @@ class Watch:
     Attributes:
         status: Why it must stop, or None while it may go on.
         saturated: Whether the answer has a free number for each measurement.
+        step_work: The operations of a step, once it has.
         factor: What the methods' points are multiplied by, for their images to fit y.
     """
 
-    def __init__(self, stopping: StoppingRule | None, callbacks: Callbacks) -> None:
-        self.started = time.monotonic()
+    def __init__(self, options: RecoveryOptions) -> None:
+        self.started, stopping = time.monotonic(), options.get("stopping")
         self.rule = with_defaults(stopping, _MOST_STEPS)
-        self.callbacks = Solver(callbacks=callbacks).callbacks
+        self.callbacks = Solver(callbacks=options.get("callbacks", ())).callbacks
+        self.verbose = options.get("verbose", False)
+        self._course: list | None = [] if options.get("history") else None
         given = stopping.rules() if stopping else ()
         if any(isinstance(rule, GradientTolerance | ValueChange) for rule in given):
             raise ValueError(
@@ -89,9 +98,9 @@ class Watch:
                 "of value; its stopping takes MaxTime, MaxIterations and StopWhen"
             )
         limited = any(isinstance(rule, MaxTime | MaxIterations) for rule in given)
-        self.patience = np.inf if limited else _SATURATED_SECONDS
+        self._work_left = np.inf if limited else _SATURATED_WORK
         self.status: Status | None = None
-        self.iteration, self.saturated = -1, False
+        self.iteration, self.saturated, self.step_work = -1, False, 0
 
     def follow(self, y: Array, gain: float, units: Array | None = None) -> None:
         """Take the measurements, and what the operator and its rows were divided by."""
@@ -102,6 +111,12 @@ class Watch:
         """Return ‖image − y‖ in the user's units."""
         return magnitude(self.units * (self.y - image))
 
+    def history(self) -> RecoveryHistory | None:
+        """Return the course so far, if it is kept."""
+        if self._course is None:
+            return None
+        return RecoveryHistory(*np.reshape(self._course, (-1, 3)).T)
+
     def step(self, reached: Callable[[], Iterate]) -> bool:
         """Count a step, and tell whether to stop. Its point is built only on demand."""
         if self.status is not None:
@@ -110,8 +125,13 @@ class Watch:
         progress: Any = RecoveryProgress(self, reached)
         for callback in self.callbacks:
             callback(progress)
+        if self.verbose:
+            _print_step(progress)
+        if self._course is not None:
+            self._course.append((progress.value, progress.residual, progress.seconds))
+        self._work_left -= self.saturated * self.step_work
         if self.rule.holds(progress):
             self.status = Status(int(self.rule.reason(progress)))
-        elif self.saturated and progress.seconds > self.patience:
-            self.status = Status.MAX_TIME
+        elif self._work_left < 0:
+            self.status = Status.MAX_ITERATIONS
         return self.status is not None

@@ -3,11 +3,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_wine
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 from manifoldkit.estimators import LowRankImputer
+from manifoldkit.recovery import held_out
 from tests.support.recovery import ratings
 
 WINE, CULTIVARS = load_wine(return_X_y=True)
@@ -45,6 +47,18 @@ def test_a_table_of_low_rank_is_filled_exactly(shape, share):
     given = with_gaps(table, share)
 
     assert error(LowRankImputer().fit_transform(given), table, given) < 1e-3
+
+
+@pytest.mark.parametrize("share", [0.3, 0.7])
+def test_a_fit_that_is_cut_short_says_so(share, monkeypatch):
+    rng = np.random.default_rng(1)
+    given = with_gaps(rng.normal(size=(150, 3)) @ rng.normal(size=(3, 100)), share)
+    assert LowRankImputer().fit(given).converged_
+    monkeypatch.setattr(held_out, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(held_out, "_FALL", 0.05)
+
+    with pytest.warns(ConvergenceWarning):
+        assert not LowRankImputer().fit(given).converged_
 
 
 def test_pure_noise_is_filled_with_about_the_means():

@@ -105,6 +105,28 @@ def test_entries_of_no_semidefinite_matrix_are_flagged(given, nearest):
     assert_allclose(result.x, nearest, atol=0.05)
 
 
+def test_noise_that_epsilon_leaves_out_is_soon_refuted(rng, error):
+    operator, y, v = intensities(32, 192, rng)
+    y += rng.normal(size=y.size) * 0.02 * y.mean()
+
+    result = minimize_nuclear_norm(operator, y, (32, 32), psd=True, history=True)
+
+    back = (operator.conj().T @ result.dual).reshape(32, 32)
+    top = np.linalg.eigvalsh(back + back.conj().T)[-1] / 2
+    assert result.status is Status.INFEASIBLE
+    assert np.vdot(y, result.dual).real > 30 * result.value * max(top, 0)
+    assert error(result.x, np.outer(v, v.conj())) < 0.05
+    assert result.history.value.size < 1000
+
+
+@pytest.mark.parametrize("corner", [1e-1, 1e-2, 1e-3])
+def test_a_completion_far_larger_than_its_data_is_not_refuted(corner):
+    result = complete_matrix([[corner, 1], [1, None]], psd=True)
+
+    assert result.certified
+    assert_allclose(result.x[1, 1], 1 / corner, 1e-4)
+
+
 @pytest.mark.parametrize("side", [30, 420])
 @pytest.mark.parametrize("hidden", [0.5, 1 + 1e-5, 2])
 def test_the_eigenvalue_bound_is_safe_and_ignores_negative_ones(
