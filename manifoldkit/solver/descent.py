@@ -118,6 +118,10 @@ def polish(
     for _ in range(4):
         v, share, promise = model.step_from(end)
         going = going & (promise < 0.05 * left) & (share <= radius)
+        # Where the manifold bends sharply, a gradient can lie outside the model's tangents.
+        manifold, x = problem.manifold, model.point.x
+        seen = manifold.norm(x, manifold.transport(end.x, x, end.gradient))
+        going = going & (2 * seen >= end.gradient_norm)
         level = promise <= tolerance**1.3 * abs(end.value)
         rest = rest | (going & level & (share <= 10 * tolerance))
         if not any_true(going := going & ~rest):

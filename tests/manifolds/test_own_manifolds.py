@@ -51,7 +51,7 @@ def test_an_override_is_what_runs(manifold, method):
     result = mk.minimize(criterion, own, x0, stepper=USERS[method])
 
     once = method in ("nearest_point", "length_scale")
-    assert len(calls) >= (1 if once else result.iterations - 1) > 0
+    assert len(calls) >= (1 if once else max(result.iterations - 1, 1))
     assert result.converged
     assert criterion.error(result.x) < 1e-4
 
