@@ -1,6 +1,7 @@
 """The criterion that is a mean over samples, and the stepper that draws from them."""
 
 import math
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import attrs
@@ -12,9 +13,10 @@ from manifoldkit._support.validators import check_count
 from manifoldkit.arrays import Array, Tree, any_true, finite, namespace, select
 from manifoldkit.criteria.criterion import Criterion, Evaluation
 from manifoldkit.criteria.function_criterion import Function
-from manifoldkit.criteria.functions import from_functions
+from manifoldkit.criteria.functions import declared_data, from_functions
 from manifoldkit.criteria.hooks import TunedCriterion
 from manifoldkit.linesearch import ScheduledStep
+from manifoldkit.manifolds.factors import is_sparse
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.minibatches.adam import Adam
 from manifoldkit.problem import Point, Problem, as_estimate
@@ -47,7 +49,8 @@ def from_samples(
         value_and_gradient: `value_and_gradient(x, *minibatch)` returns the mean over
             a minibatch, and its Euclidean gradient. With `autodiff`, only the mean.
         samples: An array with one sample to a row, or a tuple of them, such as inputs
-            and labels.
+            and labels. A sparse matrix stays sparse, unless `core_ndim`, `vectorized`
+            or `autodiff` is given.
         batch_size: The most samples in one call.
         core_ndim: For a batch of problems, how many axes one problem's samples have: a
             number, or one for each array. The first of those counts the samples.
@@ -57,7 +60,13 @@ def from_samples(
     check_count("batch_size", batch_size)
     if core_ndim is None:
         listed = samples if isinstance(samples, tuple) else (samples,)
-        core_ndim, samples = tuple(map(np.ndim, listed)), listed
+        if any(map(is_sparse, listed)) and not (autodiff or vectorized):
+            # Data are held dense, so the numbers of its rows stand in for a sparse matrix.
+            tables = [a.tocsr() if is_sparse(a) else None for a in listed]
+            value_and_gradient = partial(_on_rows, value_and_gradient, tables)
+            listed = tuple(np.arange(a.shape[0]) if is_sparse(a) else a for a in listed)
+        samples = declared_data(listed, 0)[0]
+        core_ndim = tuple(a.ndim for a in samples)
     given: Any = {"value" if autodiff else "value_and_gradient": value_and_gradient}
     function = from_functions(
         **given,
@@ -115,6 +124,11 @@ class SampleMean(TunedCriterion):
 
     def _fed_through(self, convert: Function) -> Self:
         return replace(self, function=self.function._fed_through(convert))
+
+
+def _on_rows(function: Function, tables: list, x: Array, *data: Array) -> Any:
+    pairs = zip(tables, data, strict=True)
+    return function(x, *(a if table is None else table[a] for table, a in pairs))
 
 
 def _taken(rows: slice | np.ndarray, array: Array, core_ndim: int) -> Array:

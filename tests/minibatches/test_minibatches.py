@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import manifoldkit as mk
@@ -154,3 +155,21 @@ def test_misuse_is_named():
         from_samples(explained, SAMPLES, batch_size=0)
     with pytest.raises(ValueError, match="step 2 of the schedule must be at least 0"):
         pca(5, stepper=adam(lambda k: 0.1 - 0.06 * k))
+
+
+def test_sparse_samples_stay_sparse():
+    rows = scipy.sparse.random_array((300, 6), density=0.5, rng=0)
+    targets, kinds = rows @ np.arange(6.0), set()
+
+    def error(w, inputs, outputs):
+        kinds.add(scipy.sparse.issparse(inputs))
+        misses = inputs @ w - outputs
+        return np.mean(misses**2), 2 * inputs.T @ misses / len(misses)
+
+    def solve(inputs):
+        fit = mk.Criterion.from_samples(error, (inputs, targets))
+        return mk.minimize(fit, mk.Euclidean(6), stopping=mk.MaxIterations(30)).x
+
+    x = solve(rows)
+    assert kinds == {True}
+    assert np.allclose(x, solve(rows.toarray()))
