@@ -220,6 +220,23 @@ def test_functions_written_in_jax_get_jax_arrays():
     assert_allclose(result.value, 2, rtol=1e-5)
 
 
+def test_residuals_and_constraints_written_in_jax_get_jax_arrays():
+    jnp = pytest.importorskip("jax.numpy")
+    fit = mk.Criterion.from_residuals(
+        lambda x: x.at[:].add(-D), lambda x: jnp.diag(x.at[:].set(1))
+    )
+    assert_allclose(mk.minimize(fit, mk.Euclidean(3), jnp.zeros(3)).x, D, rtol=1e-5)
+    cap = mk.Inequality(
+        lambda x, top: x.at[:].add(-top),
+        lambda x, w, top: w.at[:].multiply(1),
+        data=jnp.full(3, 1.5),
+        core_ndim=1,
+    )
+    result = mk.minimize(fit, mk.Euclidean(3), constraints=[cap])
+    assert isinstance(result.x, type(jnp.zeros(1)))
+    assert_allclose(result.x, [1, 1.5, 1.5], rtol=1e-3)
+
+
 def test_jax_differentiates_through_a_manifolds_factorisations():
     pytest.importorskip("jax")
     cone = mk.PositiveDefinite(2)

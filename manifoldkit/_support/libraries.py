@@ -18,6 +18,7 @@ from manifoldkit.arrays import (
     is_array,
     namespace,
     to_numpy,
+    tree_map,
 )
 
 # Whoever holds their arrays has imported them.
@@ -64,10 +65,23 @@ def call_on_workable(function: Callable[..., Any], args: tuple, options: dict) -
             return function(*args, **options)
     # A user's functions expect their own kind of array.
     back = partial(_moved_like, model)
-    args = tuple(
-        a._fed_through(back) if hasattr(a, "_fed_through") else a for a in args
-    )
-    return _mapped(function(*args, **options), back)
+    options = {name: _feeding(value, back) for name, value in options.items()}
+    return _mapped(function(*_feeding(args, back), **options), back)
+
+
+def fed(function: Any, convert: Callable[[Array], Array]) -> Any:
+    """Return the function that gets `convert` of each array; None stays None."""
+    return function and partial(_call_converted, function, convert)
+
+
+def _call_converted(function: Callable, convert: Callable, *arguments: Any) -> Any:
+    return function(*tree_map(convert, arguments))
+
+
+def _feeding(thing: Any, convert: Callable[[Array], Array]) -> Any:
+    if type(thing) in (tuple, list):
+        return type(thing)(_feeding(member, convert) for member in thing)
+    return thing._fed_through(convert) if hasattr(thing, "_fed_through") else thing
 
 
 def _moved_like(model: Array, x: Array) -> Array:
@@ -85,7 +99,9 @@ def _mapped(thing: Any, function: Callable[[Array], Array]) -> Any:
     if is_array(thing):
         return function(thing)
     if isinstance(thing, tuple) or (
-        type(thing) is list and thing and is_array(thing[0])
+        type(thing) is list
+        and thing
+        and (is_array(thing[0]) or attrs.has(type(thing[0])))
     ):
         members = [_mapped(member, function) for member in thing]
         return (

@@ -1,11 +1,10 @@
 """The constraints that users write."""
 
-from typing import Any
+from typing import Any, Self
 
 import attrs
 
-from manifoldkit._support.batching import map_data, nested
-from manifoldkit._support.libraries import workable
+from manifoldkit._support.batching import nested, replace
 from manifoldkit.criteria.array_function import ArrayFunction, array_function
 from manifoldkit.criteria.function_criterion import Function
 
@@ -49,8 +48,10 @@ class ArrayConstraint:
                 )
         options = data, core_ndim, vectorized, autodiff
         made = array_function("constraints", function, (None, pullback), *options)
-        made = map_data(made, lambda array, _: workable(array), shared=True)
         object.__setattr__(self, "function", made)
+
+    def _fed_through(self, convert: Function) -> Self:
+        return replace(self, function=self.function._fed_through(convert))
 
 
 class Inequality(ArrayConstraint):

@@ -15,6 +15,7 @@ from manifoldkit._support.batching import (
     replace,
 )
 from manifoldkit._support.isolation import outside_domain
+from manifoldkit._support.libraries import fed
 from manifoldkit.arrays import (
     Array,
     Components,
@@ -121,6 +122,10 @@ class ArrayFunction:
             lambda a: namespace(a).reshape(a, (*batch, *a.shape[1:])),
             self._on_many(kind, function, *flat, *data),
         )
+
+    def _fed_through(self, convert: Function) -> Self:
+        names = () if self.backends else ("function", "forward", "backward")
+        return replace(self, **{n: fed(getattr(self, n), convert) for n in names})
 
     def _on_one(self, kind: str, function: Function, *arguments: Tree) -> Tree:
         try:

@@ -16,6 +16,7 @@ from manifoldkit._support.batching import (
     replace,
 )
 from manifoldkit._support.isolation import outside_domain
+from manifoldkit._support.libraries import fed
 from manifoldkit.arrays import (
     Array,
     Shape,
@@ -108,10 +109,7 @@ class FunctionCriterion(TunedCriterion):
         if self.backend is not None:
             return self
         names = "both", "value_function", "product", "inverse_product"
-        given = {name: getattr(self, name) for name in names}
-        return replace(
-            self, **{k: f and partial(_fed, f, convert) for k, f in given.items()}
-        )
+        return replace(self, **{n: fed(getattr(self, n), convert) for n in names})
 
     @cached_property
     def _arrays(self) -> tuple[Array, ...]:
@@ -203,10 +201,6 @@ def _image(function: Function, name: str, x: Array, v: Array, *data: Array) -> A
             f"but the point has the shape {tuple(x.shape)}"
         )
     return image if image.dtype == x.dtype else convert_like(image, x)
-
-
-def _fed(function: Function, convert: Function, *arguments: Tree) -> Any:
-    return function(*tree_map(convert, arguments))
 
 
 def _no_value(x: Array, *_: Array) -> Array:

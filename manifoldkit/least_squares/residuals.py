@@ -1,11 +1,12 @@
 """The criterion that is a sum of squares."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import attrs
 import numpy as np
 
 from manifoldkit._support.batching import nested, replace
+from manifoldkit._support.libraries import fed
 from manifoldkit.arrays import (
     Array,
     Components,
@@ -181,6 +182,10 @@ class SumOfSquares(TunedCriterion):
         if shared.operator is None:
             return self.function.pull_back(x, w)
         return self.function.call("pull", jacobians.pull, x, w, shared.operator)
+
+    def _fed_through(self, convert: Function) -> Self:
+        function = self.function._fed_through(convert)
+        return replace(self, function=function, jacobian=fed(self.jacobian, convert))
 
     def _both(self, x: Array, *data: Array) -> tuple[Array, Tree]:
         r = self.function.own_values(x, *data)
