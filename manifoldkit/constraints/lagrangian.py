@@ -11,6 +11,7 @@ from manifoldkit.constraints.constraint import ArrayConstraint, Equality, Inequa
 from manifoldkit.criteria.array_function import row_packing
 from manifoldkit.criteria.criterion import Criterion, Evaluation
 from manifoldkit.criteria.hooks import TunedCriterion, bind, hooks_of, prototype_of
+from manifoldkit.manifolds.layout import has_parts
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.product import Product
 from manifoldkit.problem import pose
@@ -88,9 +89,7 @@ class Lagrangian(TunedCriterion):
         if fitted is not manifold or (handed_over and is_built_in(type(objective))):
             # Its coordinates or its short cuts may be for the unconstrained optimum.
             objective = self.objective
-        factored = (
-            isinstance(manifold.shape[0], tuple) and type(manifold) is not Product
-        )
+        factored = has_parts(manifold.shape) and type(manifold) is not Product
         bound = replace(
             self,
             objective=objective,
@@ -133,7 +132,8 @@ class Lagrangian(TunedCriterion):
         return self.excess(self.multipliers + self.penalties * row)
 
     def evaluate(self, x: Array) -> Evaluation:
-        own, row = pose(self.objective, self.manifold).evaluate(x), self.row(x)
+        own = pose(self.objective, self.manifold).evaluate(x)
+        row = self.layout and self.row(x)
         gradient = own.gradient if self.riemannian else own.euclidean_gradient
         terms = Terms(own.value, row)
         if self.penalties is None:

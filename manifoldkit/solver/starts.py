@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manifoldkit._support.batching import flatten_batch, sliced
+from manifoldkit._support.batching import data_of, flatten_batch, sliced
 from manifoldkit._support.overrides import wholly_built_in
 from manifoldkit._support.seeds import start_generator
+from manifoldkit._support.soundness import data_faults
 from manifoldkit.arrays import (
     Array,
     Shape,
@@ -37,6 +38,7 @@ from manifoldkit.result import Status
 from manifoldkit.solver.chunks import CHUNK_ENTRIES
 from manifoldkit.solver.loop import Loop, in_order
 from manifoldkit.solver.outcomes import Outcome, best_of, join
+from manifoldkit.solver.shrinking import shrunk
 
 # Each start takes a solve's time, so more are surely a slip.
 MOST_STARTS = 10**7
@@ -88,6 +90,8 @@ def solve_from_starts(loop: Loop, task: Task) -> Outcome:
     tally = Tally(own, [])
     problem = pose(criterion, working, task.maximize)._replace(tally=tally)
     faults = _faults(criterion, manifold, x, index)
+    if not (given or hooks.start):
+        x = shrunk(problem, x)
 
     if task.starts == 1:
         finished: list[tuple[Array, Outcome]] = []
@@ -151,11 +155,15 @@ def _draw(task: Task, manifold: Manifold, stream: int, shape: Shape) -> Array:
 def _faults(criterion: Criterion, manifold: Manifold, x: Array, index: Array) -> Array:
     usable = finite(ambient_norm(x, index.ndim))
     faults = select(usable, filled(index, 0), filled(index, int(Status.BAD_START)))
-    known = criterion.faults(manifold)
-    if known is None:
-        return faults
-    known = known + filled(index, 0)
-    return select(known != 0, known, faults)
+    sound = [finite(ambient_norm(a, a.ndim - ndim)) for a, ndim in data_of(manifold)]
+    for known in (
+        *(data_faults(usable | s) for s in sound),
+        criterion.faults(manifold),
+    ):
+        if known is not None:
+            known = known + filled(index, 0)
+            faults = select(known != 0, known, faults)
+    return faults
 
 
 def _run_many(
@@ -182,6 +190,9 @@ def _run_many(
             x,
         )
         owners = np.repeat(np.arange(count), drawn)
+        if drawn:
+            rows = xp.asarray(owners, device=index.device)
+            points = shrunk(_copies(problem, rows), points)
         if not first:
             points, owners = concatenate([x, points]), np.r_[np.arange(count), owners]
         rows = xp.asarray(owners, device=index.device)

@@ -332,7 +332,7 @@ def test_each_b_of_a_batch_gets_its_own_eigenvalues(kind, stepper):
     result = mk.maximize(trace_form(A), kind(B, 2), stepper=stepper)
 
     spectra = [scipy.linalg.eigvalsh(matrices[0], b) for b in matrices[1:4]]
-    assert list(result.converged) == [True, True, True, False]
+    assert list(result.status) == [mk.Status.CONVERGED] * 3 + [mk.Status.BAD_DATA]
     assert_allclose(result.value[:3], np.sum(np.array(spectra)[:, -2:], axis=1))
     assert violation(kind(B[:3], 2), result.x[:3]) < 1e-13
 

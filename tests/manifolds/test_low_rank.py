@@ -245,3 +245,43 @@ def test_bad_input_is_named(x0, gradient, message):
 
     with pytest.raises(ValueError, match=message):
         mk.minimize(criterion, TWINS[0], x0)
+
+
+@pytest.mark.parametrize("starts", [1, 3])
+def test_random_starts_complete_matrices_in_any_units(starts):
+    rng = np.random.default_rng(5)
+    truth = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 25))
+    known, units = rng.random(truth.shape) < 0.6, np.array([1e-20, 1e-6, 1, 1e9])
+
+    def error(x, unit):
+        misses = known * (x.toarray() - unit * truth)
+        return np.sum(misses**2), 2 * misses
+
+    for unit in units, units[1]:
+        fit = mk.from_functions(value_and_gradient=error, data=unit, core_ndim=0)
+        result = mk.minimize(
+            fit, mk.FixedRank(30, 25, 2), starts=starts, stopping=mk.MaxIterations(200)
+        )
+        assert np.all(result.converged)
+        assert abs(result.x.toarray() / unit[..., None, None] - truth).max() < 1e-5
+
+
+def test_a_random_start_is_not_shrunk_onto_a_saddle_at_zero():
+    def well(x):
+        excess = x[1] @ x[1] - 0.1
+        return excess**2, 4 * excess * x.toarray()
+
+    result = mk.minimize(mk.from_functions(value_and_gradient=well), TWINS[0])
+    assert_allclose(result.x[1] @ result.x[1], 0.1, rtol=1e-5)
+
+
+def test_a_row_held_at_zero_leaves_the_truncation_of_the_others():
+    A = gaussian(0, (7, 5), False)
+    near = mk.from_functions(
+        lambda x: np.sum((x.toarray() - A) ** 2), lambda x: 2 * (x.toarray() - A)
+    )
+    held = mk.Equality(lambda x: x.toarray()[0], lambda x, w: np.vstack([w, 0 * A[1:]]))
+    result = mk.minimize(near, TWINS[0], constraints=held)
+    rest = np.linalg.svdvals(A[1:])[2:]
+    assert result.converged
+    assert_allclose(result.value, A[0] @ A[0] + rest @ rest, rtol=1e-6)
