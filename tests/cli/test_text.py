@@ -165,6 +165,24 @@ def test_a_doubtful_table_is_refused_with_the_cause(read, content, cause):
     assert cause in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("tx1,tx2,tx3\n1,2,3\n.5,.1,.2\n", [[1, 2, 3], [0.5, 0.1, 0.2]]),
+        ("tx1,tx2,tx3\n0,.5,.1\n1,.2,.3\n", [[0, 0.5, 0.1], [1, 0.2, 0.3]]),
+        (
+            "tx1,tx2,tx3\n1,1,.5\n2,1,.2\n1,2,.3\n",
+            [[1, 1, 0.5], [2, 1, 0.2], [1, 2, 0.3]],
+        ),
+        ("1.0,2.0,3.0\n.5,.1,.2\n", [[1, 2, 3], [0.5, 0.1, 0.2]]),
+        ("rx1,1,2,3\nrx2,.5,.1,.2\n", [[1, 2, 3], [0.5, 0.1, 0.2]]),
+        (",2.4,2.5\nrx1,.5,.1\nrx2,.2,.3\n", [[0.5, 0.1], [0.2, 0.3]]),
+    ],
+)
+def test_labels_or_decimal_points_settle_a_doubtful_table(read, content, expected):
+    assert_array_equal(read(content), expected)
+
+
 @pytest.mark.parametrize("separator", [",", " ", "\t", ";"])
 def test_random_matrices_survive_savetxt(read, tmp_path, separator):
     rng = np.random.default_rng(0)
