@@ -16,7 +16,7 @@ from manifoldkit.arrays import (
     to_numpy,
 )
 from manifoldkit.precoding.effort import Effort
-from manifoldkit.precoding.uplink import Solution, UplinkRate
+from manifoldkit.precoding.uplink import Solution, UplinkRate, live
 from manifoldkit.precoding.user_blocks import (
     at_unit_power,
     flat,
@@ -49,26 +49,28 @@ def climb(uplink: UplinkRate, x: Array, effort: Effort, rival: Array = None) -> 
     going = found.status == int(Status.MAX_ITERATIONS)
     if effort.settings:
         going = going | effort.overrules
-        end = _finish(uplink, found.x.x, effort, ~going)
+        end = _finish(uplink, found.x.x, effort, rival, ~going)
         return end._replace(status=select(going, end.status, found.status))
     if not any_true(going):
         return found
     rows = rows_where(going)
-    return put(
-        found, going, _finish(sliced(uplink, rows), *take((found.x.x, effort), rows))
-    )
+    x, effort, rival = take((found.x.x, effort, rival), rows)
+    return put(found, going, _finish(sliced(uplink, rows), x, effort, rival))
 
 
 def _finish(
-    uplink: UplinkRate, x: Array, effort: Effort, done: Array = None
+    uplink: UplinkRate, x: Array, effort: Effort, rival: Array, done: Array = None
 ) -> Outcome:
-    end = effort.solve(uplink, x, done)
+    end = effort.solve(uplink, x, done, rival)
     heard = uplink.receive(end.x)
+    end = end._replace(x=Solution.at(x := end.x, heard))
     # The solver cannot see a stream that is off and should be on.
-    check = fill(uplink, end.x, heard, 2 * effort.tolerance, rounds=1)
-    end = end._replace(x=Solution.at(end.x, heard))
-    missed = check.value > end.value * (1 + SURER * effort.tolerance**2 + _ROUNDING)
-    if not any_true(missed := missed & (end.status == int(Status.CONVERGED))):
+    off = namespace(x).any(flat(~live(x) & (uplink.seats > 0)), axis=-1)
+    if not any_true(doubtful := off & (end.status == int(Status.CONVERGED))):
+        return end
+    check = fill(uplink, x, heard, 2 * effort.tolerance, rounds=1)
+    rises = check.value > end.value * (1 + SURER * effort.tolerance**2 + _ROUNDING)
+    if not any_true(missed := doubtful & rises):
         return end
     rows = rows_where(missed)
     again = climb(sliced(uplink, rows), *take((check.x.x, effort), rows))

@@ -1,5 +1,6 @@
 """The solver and the user's options for it, as a design's many solves share them."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import attrs
@@ -23,9 +24,11 @@ from manifoldkit.solver.options import SETTINGS, SolverOptions, merged
 from manifoldkit.solver.outcomes import Outcome
 from manifoldkit.steppers import LBFGS, RetractionStepper
 
-_STEPPER = RetractionStepper(LBFGS(memory=10), Backtracking(shrink=0.25))
+_STEPPER = RetractionStepper(LBFGS(), Backtracking(shrink=0.25))
 # Solves take tens of steps, or hundreds with multipliers. More only wander in rounding.
 _MOST_STEPS = 1500
+# The gains of steps fall so fast that all the rest are worth fewer than these of the last.
+_STEPS_LEFT = 8
 
 
 class Effort(NamedTuple):
@@ -60,8 +63,13 @@ class Effort(NamedTuple):
         tested = any(isinstance(each, GradientTolerance) for each in rules)
         return tested or "stepper" in self.settings
 
-    def solve(self, uplink: UplinkRate, x: Array, done: Array = None) -> Outcome:
-        """Run the solver from the blocks `x`, but take no step where they are `done`."""
+    def solve(
+        self, uplink: UplinkRate, x: Array, done: Array = None, rival: Array = None
+    ) -> Outcome:
+        """Run the solver from the blocks `x`, but take no step where they are `done`.
+
+        A run stops once it will plainly not reach the value `rival`.
+        """
         points = reshaped(x, (x.shape[0], -1, x.shape[-1]))
         rule = GradientTolerance(self.tolerance) | MaxIterations(_MOST_STEPS)
         settings: Any = merged(self.settings, stepper=_STEPPER, stopping=rule)
@@ -73,6 +81,9 @@ class Effort(NamedTuple):
                 stopping = stopping | StopWhen(lambda seen: take(done, seen.index))
             callbacks = [_InBatch(callback, self) for callback in solver.callbacks]
             solver = attrs.evolve(solver, stopping=stopping, callbacks=callbacks)
+        if rival is not None:
+            stopping = solver.stopping | StopWhen(partial(_outpaced, rival))
+            solver = attrs.evolve(solver, stopping=stopping)
         rate, sphere = (
             replace(uplink, initial=points),
             ComplexHypersphere(*points.shape[1:]),
@@ -83,6 +94,13 @@ class Effort(NamedTuple):
         # An attempt to do better may have strayed onto seats that do not exist.
         x = at_unit_power(reshaped(found.x, x.shape) * uplink.seats[..., None])
         return Outcome(x, found.value, None, found.iterations, status, table)
+
+
+def _outpaced(rival: Array, progress: Progress) -> Array:
+    if progress.iteration < 2:
+        return progress.everywhere(False)
+    gain = progress.previous_value - progress.point.value
+    return progress.value + _STEPS_LEFT * gain < take(rival, progress.index)
 
 
 @attrs.frozen(eq=False)

@@ -4,7 +4,7 @@ The uplink has the same rates as the downlink, so they are balanced there.
 """
 
 import math
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import attrs
 
@@ -79,6 +79,9 @@ class FairRate(UplinkRate):
     least: Array = batched(core_ndim=2)
     tolls: Array = batched(core_ndim=2)
     stiffness: Array = batched(core_ndim=2)
+
+    # The preconditioner knows nothing of the stiffness.
+    curvature_memory: ClassVar[int] = 12
 
     def utility(self, rates: Array) -> tuple[Array, Array]:
         xp, rates = namespace(rates), rates + TINY

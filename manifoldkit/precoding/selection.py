@@ -22,7 +22,7 @@ from manifoldkit.precoding.ascent import climb, keep_better, replaced, thin_out
 from manifoldkit.precoding.cell import Cell
 from manifoldkit.precoding.effort import Effort
 from manifoldkit.precoding.schedule import schedules
-from manifoldkit.precoding.uplink import UplinkRate
+from manifoldkit.precoding.uplink import UplinkRate, live
 from manifoldkit.precoding.user_blocks import (
     TINY,
     at_unit_power,
@@ -30,14 +30,11 @@ from manifoldkit.precoding.user_blocks import (
     own_blocks,
     pick,
     squares,
-    total,
 )
 from manifoldkit.precoding.water_filling import eigenmode_start
 from manifoldkit.result import Status
 from manifoldkit.solver.outcomes import Outcome
 
-# A stream with less than this share of the mean power is off, or on its way there.
-_FADED = 1e-2
 # Water-filling gives a mode with an SNR above 15 dB this share of the greatest power.
 _STRONG = 0.97
 # The spread of the logarithms of the factors by which a further start changes noises.
@@ -93,7 +90,7 @@ def _from_nothing(cell: Cell, starts: Starts, effort: Effort) -> Outcome:
     found = _serve(cell, _eigenmodes(cell), effort)
     xp = namespace(found.value)
     # At low SNR water-filling leaves antennas to spare, and no hard choice.
-    full = xp.count_nonzero(flat(_live(found.x.x)), axis=-1) > int(_FULL * transmit)
+    full = xp.count_nonzero(flat(live(found.x.x)), axis=-1) > int(_FULL * transmit)
     if not any_true(full):
         return found
     rows = rows_where(full)
@@ -112,14 +109,14 @@ def _from_earlier(cell: Cell, starts: Starts, effort: Effort) -> Outcome:
         x = select(_value(cell, x) >= _value(cell, fresh), x, fresh)
         return _serve(cell, x, effort, speculate=False)
     found, xp = _serve(cell, x, effort, speculate=False), namespace(x)
-    live = _live(found.x.x)
-    if all_true(live | (cell.seats == 0)):
+    on = live(found.x.x)
+    if all_true(on | (cell.seats == 0)):
         return found
     # Water-filling overrates the harm of a strong stream, which the others would null.
     # So one that was switched off might stay off for good.
     fresh = _eigenmodes(cell)
     levels = squares(fresh) / (cell.weights[..., None] + TINY)
-    missing = (levels > _STRONG * xp.max(levels, axis=(-2, -1), keepdims=True)) & ~live
+    missing = (levels > _STRONG * xp.max(levels, axis=(-2, -1), keepdims=True)) & ~on
     if not any_true(wanted := xp.any(flat(missing), axis=-1)):
         return found
     rows = rows_where(wanted)
@@ -160,7 +157,7 @@ def _seat(cell: Cell, x: Array) -> tuple[Array, UplinkRate, Array]:
 
         strength = xp.sum(diagonal(cell.own_grams()), axis=-1) * cell.gains() ** 2
         reserve = -1 / (1 + cell.weights * xp.log1p(strength))
-        rank = xp.where(xp.any(_live(x), axis=-1), real_inner(x, x), reserve)
+        rank = xp.where(xp.any(live(x), axis=-1), real_inner(x, x), reserve)
         users = xp.argsort(-rank, axis=-1, stable=True)[..., :length]
         x = pick(x, users)
     cell = cell.only(users)
@@ -178,11 +175,6 @@ def _seat(cell: Cell, x: Array) -> tuple[Array, UplinkRate, Array]:
     return users, uplink, at_unit_power(x)
 
 
-def _live(x: Array) -> Array:
-    powers = squares(x)
-    return powers > _FADED / flat(powers).shape[-1] * total(powers)[:, None, None, None]
-
-
 def _challenge(
     found: Outcome, cell: Cell, x: Array, effort: Effort, wanted: Array = True
 ) -> Outcome:
@@ -197,7 +189,7 @@ def _challenge(
 def _differs(found: Outcome, x: Array) -> Array:
     """Tell where `x` gives some user another number of streams than `found` does."""
     xp = namespace(x)
-    old, new = (xp.count_nonzero(_live(y), axis=-1) for y in (found.x.x, x))
+    old, new = (xp.count_nonzero(live(y), axis=-1) for y in (found.x.x, x))
     listed = new if found.x.users is None else pick(new, found.x.users)
     unlisted = xp.sum(flat(new), axis=-1) != xp.sum(flat(listed), axis=-1)
     return xp.any(flat(old != listed), axis=-1) | unlisted

@@ -26,9 +26,13 @@ from manifoldkit.precoding.user_blocks import (
     own_blocks,
     product,
     reshaped,
+    squares,
     total,
     whitener,
 )
+
+# A stream with less than this share of the mean power is off, or on its way there.
+_FADED = 1e-2
 
 
 class Reception(NamedTuple):
@@ -98,6 +102,7 @@ class UplinkRate(TunedCriterion):
     initial: Array = batched(core_ndim=2, default=None, kw_only=True)
 
     preconditioner_lifetime: ClassVar[int] = 2
+    curvature_memory: ClassVar[int] = 6
 
     def utility(self, rates: Array) -> tuple[Array, Array]:
         """Return the value of the users' rates, and its slope in each."""
@@ -151,6 +156,12 @@ class UplinkRate(TunedCriterion):
     def blocks(self, x: Array) -> Array:
         """Return points of the hypersphere with the axes of `Solution.x`."""
         return reshaped(x, (*self.seats.shape, x.shape[-1]))
+
+
+def live(x: Array) -> Array:
+    """Tell which streams of the blocks `x` are on."""
+    powers = squares(x)
+    return powers > _FADED / flat(powers).shape[-1] * total(powers)[:, None, None, None]
 
 
 def whitened(point: Reception | Solution, *beams: Array) -> tuple[Array, ...]:

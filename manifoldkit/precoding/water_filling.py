@@ -52,7 +52,7 @@ SURER = 3
 # gradient promises, the solver is the faster.
 ROUNDS, _BRISK = 10, 0.25
 # Hardly a run gains more than this multiple of what it promises.
-_HOPE = 30
+_HOPE = 8
 # The least share by which the gains are taken to fall from round to round.
 _SLOWEST = 0.1
 
