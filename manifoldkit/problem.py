@@ -19,6 +19,7 @@ from manifoldkit.arrays import (
     filled,
     finite,
     is_complex,
+    larger,
     namespace,
     put,
     ratio,
@@ -140,7 +141,11 @@ class Problem(NamedTuple):
                 return stretch(self.factor, product)
             except NotImplementedError:
                 pass
-        step, norm = self.epsilon**0.5 * self.length, manifold.norm(x, v)
+        length = self.length
+        if self.traits.flat:
+            # A step that fits the start would be lost in a point that has grown.
+            length = larger(self.epsilon**0.25 * manifold.length_scale(x), length)
+        step, norm = self.epsilon**0.5 * length, manifold.norm(x, v)
         end, _ = follow(self, point, v, ratio(step, norm))
         return scale(norm / step, gradient_change(self, point, end))
 

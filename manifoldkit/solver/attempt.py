@@ -19,6 +19,7 @@ from manifoldkit.manifolds.manifold import gaussian
 from manifoldkit.manifolds.points import count_entries, dimension_of
 from manifoldkit.problem import Point, Problem, stated_rounding
 from manifoldkit.solver.descent import descend, polish, straight_step
+from manifoldkit.solver.doubt import ambient_slope
 from manifoldkit.solver.models import DenseModel, KrylovModel
 from manifoldkit.solver.plateaus import at_a_kink, explore, ran_off
 from manifoldkit.solver.scales import stated_scale
@@ -61,9 +62,11 @@ def attempt(
     dense = dimension <= min(
         DENSE_DIMENSION, DENSE_ENTRIES / count_entries(manifold.shape)
     )
-    model = (DenseModel if dense else KrylovModel)(problem, point, noise)
-
     negligible = 16 * noise + tolerance**1.3 * abs(point.value)
+    given = problem, point, noise
+    model = DenseModel(*given) if dense else KrylovModel(*given, negligible)
+    slope = point.gradient_norm * problem.length
+
     _, share, promise = model.step(filled(radius, 1))
     level = promise <= negligible
     trying = ~(level & (share <= 10 * tolerance))
@@ -72,13 +75,22 @@ def attempt(
     if isinstance(model, DenseModel) and any_true(improved):
         best, rest = polish(model, best, improved, radius, tolerance)
         rest = rest & (share < 1e-2) & model.rises_everywhere(negligible)
-    elif (stated := stated_scale(problem, point)) is not None:
-        # Products that rounding has blurred may promise what no step can gain.
+    # Products that rounding has blurred may promise what no step can gain.
+    if (stated := stated_scale(problem, point)) is not None:
         level = level | (~improved & (point.gradient_norm < tolerance**0.5 * stated))
-    if not (problem.traits.embedded or problem.traits.flat) and any_true(~level):
-        straight = straight_step(problem, best)
-        lower = ~(level | rest) & (straight.value < best.value - 16 * noise)
-        best, improved = select(lower, straight, best), improved | lower
+    elif not (dense or problem.traits.flat):
+        small = point.gradient_norm < tolerance**0.5 * problem.gradient_scale
+        level = level | (
+            ~improved & small & (slope < 100 * tolerance * abs(point.value))
+        )
+    if not (problem.traits.embedded or problem.traits.flat):
+        # Towards an edge the slope and the curvature vanish together, in the metric only.
+        steep = ambient_slope(problem, point) > 1e3 * larger(slope, negligible)
+        level = level & ~(steep & ((promise > 1e-3 * slope) | (slope < noise)))
+        if any_true(unsettled := ~(level | rest)):
+            straight = straight_step(problem, best)
+            lower = unsettled & (straight.value < best.value - 16 * noise)
+            best, improved = select(lower, straight, best), improved | lower
     if any_true(shrunk) and problem.traits.flat:
         # Relative gains go on for ever on the way to an optimum at the origin.
         origin = problem.evaluate(0 * point.x)
@@ -96,12 +108,12 @@ def attempt(
         lower = beyond.value < best.value
         best, improved = select(lower, beyond, best), improved | lower
     settled = settled & ~improved
-    if any_true(
-        sloped := settled & (point.gradient_norm * problem.length > negligible)
-    ):
+    if any_true(sloped := settled & (slope > negligible)):
         settled = settled & ~(sloped & at_a_kink(model))
     if problem.traits.flat and any_true(settled):
         settled = settled & ~ran_off(problem, point, start, negligible)
+    # A share of the origin's guessed size means nothing at the next point.
+    radius = select(length > 0, radius, filled(radius, 0.5))
     return Attempt(best, improved, settled | rest, radius)
 
 

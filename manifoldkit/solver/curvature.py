@@ -122,8 +122,10 @@ class _Site(NamedTuple):
             problem.length[..., None],
         )
         count = min(dimension_of(manifold), entries)
-        # Where all entries are free, each may have a unit of its own, so none are mixed.
-        seeds = np.eye(entries) if count == entries else _fixed_rows(count, entries)
+        # Entries may have units of their own, so they are mixed only to save work. Random
+        # rows need some to spare, or they would all but miss a direction.
+        drawn = count + count // 4 + 2
+        seeds = np.eye(entries) if drawn >= entries else _fixed_rows(drawn, entries)
         seeds = convert_like(seeds, length) + 0 * length[..., None]
         if problem.traits.flat:
             ones = packing.unpack(xp.ones_like(seeds[..., 0, :]))
@@ -136,7 +138,7 @@ class _Site(NamedTuple):
             return (packing.pack(manifold.project(at.x, packing.unpack(row))),)
 
         (rows,) = self._each(tangent, seeds)
-        squares, turn = linalg.eigh(rows @ rows.mT)
+        squares, turn = (part[..., -count:] for part in linalg.eigh(rows @ rows.mT))
         # A manifold that states no dimension may have fewer than its entries.
         real = squares > 1e3 * problem.epsilon * squares[..., -1:]
         rows = xp.where(real, squares**-0.5, 0.0)[..., None] * (turn.mT @ rows)

@@ -5,6 +5,7 @@ from manifoldkit.arrays import (
     ambient_norm,
     any_true,
     filled,
+    finite,
     larger,
     ratio,
     scale,
@@ -43,7 +44,10 @@ def descend(
         radius = select(
             better, kept, select(trying, smaller(share, radius) / 4, radius)
         )
-        trying = trying & ~better & (promise > 2 * noise) & (radius > problem.epsilon)
+        # At the origin, the size that a radius is a share of is only a guess.
+        trying = (
+            trying & ~better & (promise > 2 * noise) & (radius > problem.epsilon**2)
+        )
     return (
         best,
         improved,
@@ -86,15 +90,21 @@ def straight_step(problem: Problem, point: Point) -> Point:
     """Return the best of a few steps along the Euclidean gradient, or else `point`.
 
     A metric of its own can hold a run at the manifold's edge, where it makes every
-    step inward look long.
+    step inward or along it look long.
     """
     x, gradient, ndim, best = point.x, point.euclidean_gradient, point.value.ndim, point
     if problem.hooks.riemannian or not alike(gradient, x):
         return best
-    reach = ratio(ambient_norm(x, ndim), ambient_norm(gradient, ndim))
+    size, nearest = ambient_norm(x, ndim), problem.manifold.nearest_point
+    reach = ratio(size, ambient_norm(gradient, ndim))
     downhill = scale(-reach * problem.factor / abs(problem.factor), gradient)
-    for share in (1.0, 0.2, 0.02):
-        end = problem.evaluate(problem.manifold.nearest_point(x + share * downhill))
+    for share in (1.0, 0.2, 0.02, 1e-3):
+        y = nearest(aim := x + share * downhill)
+        if any_true(outside := ~finite(ambient_norm(y, ndim))):
+            # What would leave a ball slides along its edge.
+            shrink = (1 - 8 * problem.epsilon) * size / ambient_norm(aim, ndim)
+            y = select(outside, nearest(scale(shrink, aim)), y)
+        end = problem.evaluate(select(finite(ambient_norm(y, ndim)), y, x))
         best = select(is_sound(end) & (end.value < best.value), end, best)
     return best
 

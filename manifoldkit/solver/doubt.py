@@ -16,6 +16,7 @@ from manifoldkit.arrays import (
     smaller,
 )
 from manifoldkit.manifolds.points import dimension_of
+from manifoldkit.manifolds.traits import embed
 from manifoldkit.problem import Point, Problem, on_rows, stated_rounding
 from manifoldkit.steppers.packing import packing_for
 from manifoldkit.steppers.preconditioning import precondition, refresh
@@ -71,7 +72,10 @@ def assess(
     fall = abs(previous.value - value)
     # A value that is small beside the curvature hints at terms that cancel stiff ones.
     stiff = stiffness * smaller(length, problem.length) ** 2 > 100 * size
-    level = norm * length <= tolerance * select(stiff, size, 100 * size)
+    slope = norm * length
+    if not problem.traits.embedded:
+        slope = larger(ambient_slope(problem, point), slope)
+    level = slope <= tolerance * select(stiff, size, 100 * size)
     if any_true(exact := size <= 10 * fall):
         # The value of an exact fit is no measure, as it falls along with the gradient.
         # There the distance that it leaves must be nothing beside the point's length,
@@ -88,6 +92,19 @@ def assess(
     return on_rows(
         likely, _hides_no_slope, likely, here, point, previous, tolerance
     ), hopeful
+
+
+def ambient_slope(problem: Problem, point: Point) -> Array:
+    """Return the value's linear change as the entries move downhill by their own size.
+
+    Near a manifold's edge its metric makes any slope look small, but not this one.
+    """
+    x, norm, ndim = point.x, point.gradient_norm, point.value.ndim
+    if not problem.traits.ambient_tangents:
+        return filled(norm, 0)
+    heading = scale(ratio(filled(norm, 1), norm), point.gradient)
+    speed = ambient_norm(embed(problem.manifold, x, heading), ndim)
+    return norm * ratio(ambient_norm(x, ndim), speed)
 
 
 def _distance(problem: Problem, x: Array, point: Point) -> Array:

@@ -20,6 +20,7 @@ from manifoldkit.arrays import (
     namespace,
     ratio,
     scale,
+    select,
     smaller,
 )
 from manifoldkit.manifolds.matrix_functions import svd
@@ -144,7 +145,9 @@ class DenseModel:
 class KrylovModel:
     """The Hessian as far as truncated conjugate gradients explore it."""
 
-    def __init__(self, problem: Problem, point: Point, noise: Array) -> None:
+    def __init__(
+        self, problem: Problem, point: Point, noise: Array, negligible: Array
+    ) -> None:
         self.problem, self.point, self.noise = problem, point, noise
         self._packing = packing_for(point.gradient, noise.ndim)
         preconditioner = refresh(problem, point, None)
@@ -155,6 +158,18 @@ class KrylovModel:
         self._quadratic = Quadratic(unscaled, point, preconditioner, units)
         self._most = min(2 * dimension_of(problem.manifold), 1000)
         self._newton, self._promise = self._solve(point.gradient, 1e-3, self._most)
+        # What is left of a gradient along stiff directions may hide a gentle slope.
+        left, finer = (
+            1e-3 * point.gradient_norm * problem.length,
+            30 * problem.epsilon**0.5,
+        )
+        hidden = (self._promise <= negligible) & (left > negligible)
+        if finer < 1e-3 and not problem.hooks.gradient_scale and any_true(hidden):
+            self._newton, self._promise = select(
+                hidden,
+                self._solve(point.gradient, finer, self._most),
+                (self._newton, self._promise),
+            )
         self._share = problem.manifold.norm(point.x, self._newton) / problem.length
 
     def step(self, radius: Array) -> Step:

@@ -14,6 +14,7 @@ from manifoldkit.arrays import (
     ambient_norm,
     concatenate,
     convert_like,
+    epsilon,
     filled,
     finite,
     first_array,
@@ -101,7 +102,7 @@ def solve_from_starts(loop: Loop, task: Task) -> Outcome:
             final = given or not (hooks.further_starts or mirror_images(manifold, x))
             if finished and rows and final:
                 places, early = in_order(finished)
-                early = early._replace(x=decode(sliced(criterion, places), early.x))
+                early = _decoded(sliced(criterion, places), early)
                 vars(error)["salvaged"] = rows.start + to_numpy(places), early
             raise
     else:
@@ -115,11 +116,19 @@ def solve_from_starts(loop: Loop, task: Task) -> Outcome:
     if hooks.further_starts and not given:
         outcome = _challenge(loop, problem, task.maximize, outcome, index)
     bound = criterion.upper_bound(manifold) if hooks.upper_bound else None
-    return outcome._replace(
-        x=decode(criterion, outcome.x),
+    return _decoded(criterion, outcome)._replace(
         upper_bound=None if bound is None else bound + 0 * outcome.value,
         evaluations=_evaluations(tally),
     )
+
+
+def _decoded(criterion: Criterion, outcome: Outcome) -> Outcome:
+    """Return an outcome in the user's coordinates and precision."""
+    x, numbers = decode(criterion, outcome.x), (outcome.value, outcome.gradient_norm)
+    value, norm = (
+        numbers if epsilon(x) == epsilon(numbers) else convert_like(numbers, x)
+    )
+    return outcome._replace(x=x, value=value, gradient_norm=norm)
 
 
 def _first_start(task: Task, criterion: Criterion, manifold: Manifold) -> Array:

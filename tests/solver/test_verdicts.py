@@ -355,3 +355,64 @@ def test_watching_a_solve_changes_nothing_about_it(minimize):
 
     assert run() == run(history=True) == run(stopping=mk.MaxTime(100))
     assert run() == run(callbacks=lambda progress: progress.x.fill(0))
+
+
+def test_the_edge_of_a_ball_is_not_taken_for_an_optimum(minimize):
+    # The way down to a centre inside the ball leads out of it first.
+    centre, weights = np.array([0.7, 0.7]), np.array([1.0, 50.0])
+    bowl = make(
+        lambda x: weights @ (x - centre) ** 2, lambda x: 2 * weights * (x - centre)
+    )
+    result = minimize(bowl, mk.PoincareBall(2), [[0.98, 0.0], [0.9, -0.3]])
+    assert result.converged.all()
+    assert_allclose(result.x, [centre, centre], atol=1e-5)
+
+
+def test_a_fall_to_the_edge_of_a_ball_does_not_converge_elsewhere(minimize):
+    slope = np.array([3.0, 4.0])
+    plane = make(lambda x: slope @ x, lambda x: slope)
+    result = minimize(plane, mk.PoincareBall(2), [0.8, -0.3])
+    assert_allclose(result.x, -slope / 5, atol=1e-3)
+
+
+def test_an_attempt_in_single_precision_sees_every_direction():
+    for n in range(20, 60):
+        d = np.geomspace(1, 2000, n, dtype=np.float32)
+        turn = np.linalg.qr(np.random.default_rng(n).normal(size=(n, n)))[0]
+        matrix = np.float32(turn * d @ turn.T)
+        criterion = make(lambda x, a=matrix: x @ a @ x, lambda x, a=matrix: 2 * a @ x)
+        result = mk.minimize(criterion, mk.RealHypersphere(n), np.ones(n, np.float32))
+        assert result.value == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_problem_in_single_precision_converges_at_its_optimum(seed):
+    weights = np.complex64(np.random.default_rng(seed).normal(size=(350, 2)) @ [1, 1j])
+    criterion = make(lambda x: np.vdot(weights, x).real, lambda x: weights)
+    circles = mk.ComplexCircle(350)
+    result = mk.minimize(criterion, circles, np.complex64(circles.random_point(9)))
+    assert result.converged
+    assert result.value == pytest.approx(-abs(weights).sum(), rel=1e-5)
+
+
+def test_a_start_at_the_origin_finds_an_optimum_nearer_than_epsilon(minimize):
+    unit = np.float32(1e8)
+    criterion = make(
+        lambda x: np.sum(np.hypot(1, unit * x - 1)),
+        lambda x: unit * (unit * x - 1) / np.hypot(1, unit * x - 1),
+    )
+    result = minimize(criterion, mk.Euclidean(2), np.zeros(2, np.float32))
+    assert result.converged
+    assert_allclose(unit * result.x, 1, rtol=1e-2)
+
+
+def test_trust_regions_resolve_curvature_far_from_their_start():
+    d = np.float32(np.r_[1, 2, np.linspace(1e3, 3e3, 348)])
+    rng = np.random.default_rng(0)
+    turn = np.linalg.qr(rng.normal(size=(350, 350)))[0]
+    design, centre = np.float32(turn * d**0.5).T, np.float32(1e5 * rng.normal(size=350))
+    bowl = squares(design, design @ centre)
+    stepper, x0 = mk.TrustRegionStepper(), np.ones(350, np.float32)
+    result = mk.minimize(bowl, mk.Euclidean(350), x0, stepper=stepper)
+    assert result.converged and result.iterations < 100
+    assert_allclose(result.x, centre, atol=1e3)
