@@ -414,5 +414,6 @@ def test_trust_regions_resolve_curvature_far_from_their_start():
     bowl = squares(design, design @ centre)
     stepper, x0 = mk.TrustRegionStepper(), np.ones(350, np.float32)
     result = mk.minimize(bowl, mk.Euclidean(350), x0, stepper=stepper)
-    assert result.converged and result.iterations < 100
+    assert result.converged
+    assert result.iterations < 100
     assert_allclose(result.x, centre, atol=1e3)
