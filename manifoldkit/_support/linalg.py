@@ -224,7 +224,8 @@ def _swept(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logs += np.log(np.where(pivot > 0, pivot, np.nan))
         a[:, k] = 0
         a[k, k] = 1
-        a[k] *= 1 / pivot
+        # The pivot's imaginary part is magnified rounding, which later pivots undo.
+        a[k] *= 1 / column[k]
         column[k] = 0
         a -= column[:, None] * a[k]
     inverses = np.ascontiguousarray(a.transpose(2, 0, 1))

@@ -79,3 +79,12 @@ def test_single_precision_converges_as_far_as_it_can():
     assert_allclose(
         result.value, mk.maximize_quotient(*pair.astype("c16"), 5).value, atol=0.01
     )
+
+
+def test_a_batch_resolves_several_tiny_eigenvalues_as_a_single_problem_does():
+    rng = np.random.default_rng(0)
+    vectors = np.linalg.qr(gaussian(rng, 40, 8, 8))[0]
+    B = hermitian(vectors, np.array([1e-11] * 6 + [1, 1]))
+    result = mk.maximize_quotient(np.eye(8), B, 7)
+    assert result.converged.all()
+    np.testing.assert_allclose(result.value, 10 * np.log(1e-11), atol=1e-2)
