@@ -4,6 +4,8 @@ With one or two antennas or streams, closed forms are many times faster than a c
 LAPACK for each block.
 """
 
+import math
+
 import numpy as np
 
 from manifoldkit._support import linalg
@@ -41,7 +43,7 @@ def stacked(blocks: Array) -> Array:
 
 def flat(array: Array) -> Array:
     """Put all of each problem's numbers along one axis."""
-    return reshaped(array, (array.shape[0], -1))
+    return reshaped(array, (array.shape[0], math.prod(array.shape[1:])))
 
 
 def own_blocks(matrix: Array, users: int) -> Array:

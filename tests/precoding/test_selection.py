@@ -131,3 +131,10 @@ def test_the_choice_of_streams_keeps_up_over_many_slots():
         channels = 0.98 * channels + 0.2 * rayleigh(9 + slot, *channels.shape)
         design = design_precoders(channels, 1, 1e3, x0=design)
     assert design.rates.sum() > 0.993 * design_precoders(channels, 1, 1e3).rates.sum()
+
+
+def test_zero_forcing_takes_an_empty_batch():
+    channels = np.zeros((0, 2, 2, 4))
+    precoders = zero_forcing(channels, 1, np.ones(0))
+    assert precoders.shape == (0, 4, 2)
+    assert user_rates(channels, precoders, 1).shape == (0, 2)
