@@ -10,7 +10,20 @@ import numpy as np
 
 from manifoldkit._support.linalg import hermitian_part, or_identity
 from manifoldkit._support.soundness import normalize_hermitian, require
-from manifoldkit.arrays import Array, adjoint, as_floating, epsilon, is_array, matmul
+from manifoldkit.arrays import (
+    Array,
+    adjoint,
+    all_true,
+    as_floating,
+    epsilon,
+    finite,
+    has_double,
+    is_array,
+    is_complex,
+    matmul,
+    namespace,
+    real_inner,
+)
 from manifoldkit.result import Status
 
 # Up to this size a dense copy is cheap, and allows exact checks and factorisations.
@@ -58,6 +71,17 @@ def model_of(matrix: Any) -> Array:
     return as_floating(np.zeros(1, matrix.dtype), "a matrix")
 
 
+def in_double(matrix: Any) -> Any:
+    """Return an array or a sparse matrix in double precision, and all else as it is."""
+    if not (is_array(matrix) or hasattr(matrix, "nnz")):
+        return matrix
+    xp = namespace(model := model_of(matrix))
+    double = xp.complex128 if is_complex(model) else xp.float64
+    if is_array(matrix):
+        return xp.astype(matrix, double, copy=False) if has_double(matrix) else matrix
+    return matrix.astype(double, copy=False)
+
+
 def multiply(matrix: Any, x: Array) -> Array:
     """Return Mx for a Hermitian result of `as_matrix`, and x of shape (..., n, p)."""
     if x.ndim == 2 and _is_uncached(matrix):
@@ -89,6 +113,14 @@ def checked_hermitian(matrix: Any, name: str) -> tuple[Any, Array]:
         ValueError: A single matrix is not finite, or not Hermitian to five digits.
     """
     whole = is_array(matrix) and not _is_uncached(matrix)
+    if whole:
+        part = hermitian_part(matrix)
+        size, skew = real_inner(part, part), matrix - part
+        # Most matrices are plainly sound, and need no scaling to show it.
+        eps = epsilon(size)
+        sound = (size > eps**2) & (real_inner(skew, skew) / size < eps**1.5)
+        if all_true(sound := sound & finite(size)):
+            return part, sound
     sample = matrix if whole else _sketch(matrix)
     not_finite, skewed = Status.A_NOT_FINITE, Status.A_NOT_HERMITIAN
     part, peak, _, faults = normalize_hermitian(sample, not_finite, skewed)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import attrs
@@ -15,8 +16,9 @@ from manifoldkit._support.linalg import (
     lengths,
     orthonormal_basis,
 )
-from manifoldkit._support.operators import model_of, probes
+from manifoldkit._support.operators import in_double, model_of, probes
 from manifoldkit._support.soundness import data_faults, require
+from manifoldkit.applications.contrasts import conjugate
 from manifoldkit.applications.whitening import Solved
 from manifoldkit.arrays import (
     Array,
@@ -28,7 +30,6 @@ from manifoldkit.arrays import (
     epsilon,
     filled,
     finite,
-    is_complex,
     namespace,
     real_inner,
     scale,
@@ -43,6 +44,11 @@ from manifoldkit.solver import SolverOptions, maximize, minimize, solver_options
 
 # From this many samples and channels, forming a covariance costs more than searching.
 IMPLICIT_FROM = 5000
+# An eigenvalue below this share of another is lost in the rounding of their sum, which
+# is all that the solver sees.
+LOST = 1e-10
+# A block of this many entries stays in the processor's cache.
+BLOCK_ENTRIES = 32_768
 
 
 @attrs.frozen(eq=False)
@@ -106,7 +112,13 @@ def extreme_eigenpairs(
         x0 = convert_like(probes(*subspaces.shape), model_of(criterion.matrix))
     result = (minimize if smallest else maximize)(criterion, subspaces, x0, **options)
     pairs = Pairs(*criterion.eigenpairs(result.x))
-    return Eigenpairs(*(pairs if smallest else dense.reversed_pairs(pairs)), result)
+    pairs = pairs if smallest else dense.reversed_pairs(pairs)
+    xp, sizes = namespace(pairs.values), abs(pairs.values)
+    lost = result.converged & (xp.min(sizes, axis=-1) < LOST * xp.max(sizes, axis=-1))
+    if any_true(lost) and (found := _without_solver(criterion, p, not smallest)):
+        exact = convert_like(Pairs(found.values, found.vectors), sizes)
+        pairs = select(lost, exact, pairs)
+    return Eigenpairs(*pairs, result)
 
 
 def _without_solver(
@@ -180,22 +192,39 @@ def _components(samples: Array, p: int, options: dict[str, Any]) -> SampleAxes:
         )
     xp, (count, n) = namespace(samples), samples.shape[-2:]
     validators.check_count("p", p, most=n)
-    rows, unit, mean, squares = _centred(samples)
     direct, wide = options["x0"] is None, n > 2 * count
+    # The products of wide rows with each other have the same nonzero eigenvalues.
     dual = direct and wide and p <= count and not options["smallest"]
     huge = min(count, n) > IMPLICIT_FROM and not options["smallest"]
     implicit = huge or (wide and n > 1000 and not dual)
-    if implicit and type(rows) is np.ndarray and rows.ndim == 2:
+    implicit = implicit and type(samples) is np.ndarray and samples.ndim == 2
+    summarise = _centred if dual or implicit else _scatter
+    summary, mean, squares = summarise(samples)
+    data, unit = samples, filled(squares, 1)
+    if not all_true(usual := (squares > 1e-200) & (squares < 1e200)):
+        data = samples - in_double(samples[..., :1, :])
+        peak = xp.max(abs(data), axis=(-2, -1))
+        require(finite(peak), "samples must be finite, without NaN or infinity")
+        unit = select(usual | (peak == 0), unit, peak)
+        summary, _, squares = summarise(data := scale(1 / unit, data))
+    careful = direct and epsilon(samples) < 1e-10
+    if implicit:
         from scipy.sparse.linalg import aslinearoperator
 
-        gram = aslinearoperator(adjoint(rows)) @ aslinearoperator(rows)
+        gram = aslinearoperator(adjoint(summary)) @ aslinearoperator(summary)
         pairs = extreme_eigenpairs(gram, p, **options)
         vectors = pairs.vectors
+    elif dual:
+        tall = adjoint(summary)
+        pairs = _singular_pairs(
+            summary @ tall, lambda axes: _gram(tall @ axes), p, careful, options
+        )
+        vectors = orthonormal_basis(tall @ pairs.vectors)
     else:
-        # The products of wide rows with each other have the same nonzero eigenvalues.
-        tall = adjoint(rows) if dual else rows
-        pairs = _singular_pairs(tall, p, direct and epsilon(samples) < 1e-10, options)
-        vectors = orthonormal_basis(tall @ pairs.vectors) if dual else pairs.vectors
+        pairs = _singular_pairs(
+            summary, lambda axes: _scatter(data, axes)[0], p, careful, options
+        )
+        vectors = pairs.vectors
     # Rounding can put a variance of zero just below it.
     values = xp.where(pairs.values < 0, 0.0, pairs.values)
     numbers = values, pairs.result.value, pairs.result.gradient_norm, squares
@@ -206,42 +235,63 @@ def _components(samples: Array, p: int, options: dict[str, Any]) -> SampleAxes:
     return SampleAxes(values, vectors, result, mean, total)
 
 
-def _centred(samples: Array) -> tuple[Array, Array, Array, Array]:
-    """Return the centred samples' conjugates in some unit, it, the mean, and Σ|row|².
+def _gram(rows: Array) -> Array:
+    return adjoint(rows) @ rows
+
+
+def _centred(samples: Array) -> tuple[Array, Array, Array]:
+    """Return the centred samples' conjugates, the mean, and Σ|row|².
 
     Sums of squares lose half the digits, so the rows are in double precision.
     """
-    xp = namespace(samples)
-    double = xp.complex128 if is_complex(samples) else xp.float64
     # Unlike the mean, the first sample leaves a constant channel exactly 0.
-    first = xp.astype(samples[..., :1, :], double)
+    first = in_double(samples[..., :1, :])
     rows = samples - first
-    offset = xp.full_like(rows[..., 0], 1 / rows.shape[-2])[..., None, :] @ rows
-    rows -= offset
-    squares = real_inner(rows, rows)
-    unit, usual = filled(squares, 1), (squares > 1e-200) & (squares < 1e200)
-    if not all_true(usual):
-        peak = xp.max(abs(rows), axis=(-2, -1))
-        require(finite(peak), "samples must be finite, without NaN")
-        unit = select(usual | (peak == 0), unit, peak)
-        rows = scale(1 / unit, rows)
-        squares = real_inner(rows, rows)
-    rows = xp.conj(rows) if is_complex(rows) else rows
-    return rows, unit, (first + offset)[..., 0, :], squares
+    rows -= (offset := _sum(rows) / rows.shape[-2])
+    return conjugate(rows), (first + offset)[..., 0, :], real_inner(rows, rows)
+
+
+def _scatter(samples: Array, axes: Array = None) -> tuple[Array, Array, Array]:
+    """Do as `_centred`, but return the Gram matrix of the rows, or of rows @ `axes`.
+
+    Block by block, the samples are read once and never copied whole.
+    """
+    count, n = samples.shape[-2:]
+    # About a point this near the mean, the final correction cancels no digits.
+    origin = _centred(samples[..., :: 1 + count // 64, :])[1][..., None, :]
+    gram = total = 0
+    size = max(BLOCK_ENTRIES // n, 4 * n)
+    for first in range(0, count, size):
+        rows = conjugate(samples[..., first : min(first + size, count), :] - origin)
+        rows = rows if axes is None else rows @ axes
+        gram, total = gram + _gram(rows), total + _sum(rows)
+    gram = gram - _gram(total) / count
+    mean = (origin + conjugate(total) / count)[..., 0, :]
+    return gram, mean, namespace(gram).sum(diagonal(gram), axis=-1)
+
+
+def _sum(rows: Array) -> Array:
+    return namespace(rows).ones_like(rows[..., 0])[..., None, :] @ rows
 
 
 def _singular_pairs(
-    rows: Array, p: int, careful: bool, options: dict[str, Any]
+    gram: Array,
+    along: Callable[[Array], Array],
+    p: int,
+    careful: bool,
+    options: dict[str, Any],
 ) -> Eigenpairs:
-    """Return eigenpairs of rowsᴴ rows; if `careful`, as accurate as an SVD's."""
-    gram = adjoint(rows) @ rows
+    """Return a Gram matrix's eigenpairs; if `careful`, as accurate as an SVD's.
+
+    `along` forms the matrix anew, from the rows' coordinates along the given axes.
+    """
     pairs = extreme_eigenpairs(gram, p, **options)
-    xp, sizes = namespace(rows), diagonal(gram)[..., None, :] @ abs(pairs.vectors) ** 2
-    cancelled = xp.any(pairs.values < epsilon(rows) ** 0.5 * sizes[..., 0, :], axis=-1)
+    xp, sizes = namespace(gram), diagonal(gram)[..., None, :] @ abs(pairs.vectors) ** 2
+    cancelled = xp.any(pairs.values < epsilon(gram) ** 0.5 * sizes[..., 0, :], axis=-1)
     if not (careful and any_true(cancelled)):
         return pairs
     # Along its rough axes, small variances no longer come from large ones that cancel.
     axes = dense.decompose(gram, None).vectors
     axes = xp.where(cancelled[..., None, None], axes, identity_like(axes))
-    pairs = _singular_pairs(rows @ axes, p, False, options)
+    pairs = extreme_eigenpairs(along(axes), p, **options)
     return attrs.evolve(pairs, vectors=axes @ pairs.vectors)

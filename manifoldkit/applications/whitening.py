@@ -7,6 +7,7 @@ import numpy as np
 
 from manifoldkit._support.batching import batched, replace
 from manifoldkit._support.linalg import diagonal, eigh
+from manifoldkit._support.operators import in_double
 from manifoldkit._support.soundness import data_faults, require
 from manifoldkit.applications.contrasts import conjugate, mean_product
 from manifoldkit.arrays import (
@@ -39,9 +40,9 @@ def centre(channels: Array, name: str) -> tuple[Array, Array]:
     if n < MANY_CHANNELS:
         # Flattening puts each channel's samples side by side in memory.
         channels = xp.reshape(xp.reshape(channels, (*batch, n * count)), channels.shape)
-    double = xp.complex128 if is_complex(channels) else xp.float64
-    channels = xp.astype(channels, double, copy=False)
-    mean = channels @ xp.ones(count, dtype=double, device=channels.device) / count
+    channels = in_double(channels)
+    ones = xp.ones(count, dtype=channels.dtype, device=channels.device)
+    mean = channels @ ones / count
     sound = require(
         xp.all(abs(mean) < 1e150, axis=-1),
         f"{name} must be finite, without NaN, and below 1e150",

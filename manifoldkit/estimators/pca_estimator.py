@@ -41,7 +41,10 @@ class PCA(LinearTransformer):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the directions from `X`, of shape `(n_samples, n_features)`."""
-        samples = validate_data(self, X, dtype=FLOATS, ensure_min_samples=2)
+        # `principal_components` finds NaN without a pass of its own over the samples.
+        samples = validate_data(
+            self, X, dtype=FLOATS, ensure_min_samples=2, ensure_all_finite=False
+        )
         count, share = min(samples.shape), None
         if isinstance(self.n_components, numbers.Integral):
             count = check_count("n_components", self.n_components, most=count)

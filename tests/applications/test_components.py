@@ -180,3 +180,16 @@ def test_the_batch_axes_of_matrix_and_metric_broadcast(shapes):
     expected = np.sort(np.linalg.eigvals(np.linalg.solve(metric, matrix)).real)
     pairs = mk.extreme_eigenpairs(matrix, 2, metric, smallest=True)
     assert_allclose(pairs.values, expected[..., :2])
+
+
+@pytest.mark.parametrize("field", [float, complex])
+def test_many_samples_that_drift_about_a_large_offset(field):
+    steps = np.random.default_rng(0).normal(size=(2, 30_001, 6)).view(field)
+    samples = 1e6 + steps.cumsum(axis=1)
+    samples[:, 0] += 1e4
+    found = mk.principal_components(samples, 3)
+    mean = samples.mean(axis=1)
+    _, sizes, axes = np.linalg.svd(samples - mean[:, None], full_matrices=False)
+    assert_allclose(found.values, sizes[:, :3] ** 2 / 30_000, rtol=1e-11)
+    assert_allclose(found.mean, mean, rtol=1e-13)
+    assert_allclose(abs(axes[:, :3].conj() @ found.vectors), [np.eye(3)] * 2, atol=1e-9)

@@ -8,6 +8,7 @@ import attrs
 from manifoldkit._support import validators
 from manifoldkit._support.batching import batched
 from manifoldkit._support.linalg import identity_like, lengths
+from manifoldkit._support.operators import in_double
 from manifoldkit.arrays import (
     Array,
     adjoint,
@@ -48,7 +49,7 @@ class ThomsonEnergy(Criterion):
         xp, n, s, given = namespace(x), x.shape[-1], self.exponent, x
         if epsilon(x) > 1e-10:
             # In single precision, 2 − 2⟨xᵢ, xⱼ⟩ is mere rounding for close pairs.
-            x = xp.astype(x, xp.complex128 if is_complex(x) else xp.float64)
+            x = in_double(x)
             x = x / lengths(x)[..., None, :]
         size = min(max(32, BLOCK_PAIRS // max(1, n * math.prod(x.shape[:-2]))), n)
         # With a row of ones, one product gives the squared distances 2 − 2⟨xᵢ, xⱼ⟩.

@@ -27,6 +27,8 @@ TRIAL_PRODUCTS, MOST_PRODUCTS = 400, 50_000
 WIDEST = 7000
 # Up to this size, a whole decomposition costs less than the steps that it saves.
 QUICK = 300
+# Beside entries this many times the usual ones, an old step tells nothing of the next.
+HUGE = 1e5
 
 
 @attrs.define(eq=False, slots=False)
@@ -95,23 +97,33 @@ class LargePencil:
             or self._by_products(p, sign, MOST_PRODUCTS)
         )
 
-    def resolvent(self, p: int, top: bool) -> Any:
-        """Return ±(σB − A)⁻¹ for a σ just beyond one end, or None unless it is cheap."""
+    @cached_property
+    def pinned(self) -> bool:
+        """Whether it has huge diagonal entries, and a cheap factor that can undo them."""
+        limit = HUGE * (self.spread + abs(self.centre)) * self.weight
+        return self.sparse and abs(self.matrix.diagonal()).max() > limit and self._cheap
+
+    @property
+    def _cheap(self) -> bool:
+        # Graphs in the plane pass this test, and those in space do not.
+        return self.sparse and self._shifted.width**2 <= 20 * self.n
+
+    def resolvent(self, p: int, top: bool) -> tuple[Any, float] | None:
+        """Return ±(σB − A)⁻¹ and a σ just beyond one end, or None unless it is cheap."""
         from scipy.sparse.linalg import LinearOperator
 
         if top not in self._resolvents:
             sign, self._resolvents[top] = 1 if top else -1, None
-            # Graphs in the plane pass this test, and those in space do not.
-            cheap = self.sparse and self._shifted.width**2 <= 20 * self.n
-            if cheap and (pairs := self.outermost(p + 1, top)):
+            if self._cheap and (pairs := self.outermost(p + 1, top)):
                 # At the very end, the outermost eigenvector would drown out the others.
                 end, inner = sign * pairs.values[[0, -1]]
                 tied = end - inner < 1e-13 * (abs(end) + self.spread)
                 edge = end + (1e-4 * self.spread if tied else (end - inner) / (4 * p))
                 if solve := self._shifted.solver(edge, sign):
-                    self._resolvents[top] = LinearOperator(
+                    inverse = LinearOperator(
                         self.matrix.shape, solve, matmat=solve, dtype=self.dtype
                     )
+                    self._resolvents[top] = inverse, float(sign * edge)
         return self._resolvents[top]
 
     def decomposition_once_it_pays(self) -> Pairs | None:

@@ -9,7 +9,14 @@ import numpy as np
 
 from manifoldkit._support.batching import batched, replace
 from manifoldkit._support.linalg import diagonal, hermitian_part, lengths
-from manifoldkit._support.operators import as_matrix, model_of, multiply, probes
+from manifoldkit._support.operators import (
+    as_matrix,
+    in_double,
+    model_of,
+    multiply,
+    probes,
+)
+from manifoldkit._support.overrides import overridden
 from manifoldkit._support.soundness import data_faults
 from manifoldkit.arrays import (
     Array,
@@ -17,6 +24,7 @@ from manifoldkit.arrays import (
     any_true,
     convert_like,
     epsilon,
+    is_array,
     is_complex,
     matmul,
     namespace,
@@ -24,7 +32,8 @@ from manifoldkit.arrays import (
     smaller,
 )
 from manifoldkit.criteria.columns import Columns
-from manifoldkit.criteria.hooks import Hooks, TunedCriterion
+from manifoldkit.criteria.criterion import Criterion
+from manifoldkit.criteria.hooks import Hooks, TunedCriterion, prototype_of
 from manifoldkit.criteria.quadratic import dense
 from manifoldkit.criteria.quadratic.arpack import Pairs
 from manifoldkit.criteria.quadratic.ends import DECOMPOSITION_LIMIT, checked_pencil
@@ -95,6 +104,9 @@ class Pencil(Columns, TunedCriterion):
     count: int = _setting(0)
     top: bool | None = _setting(None)
     vectors: bool = _setting(False)
+    # An array in the precision of the user's data, which may be below that of the work.
+    model: Array = _setting(None)
+    widens: bool = _setting(False)
 
     @abc.abstractmethod
     def arrange(self, manifold: Manifold, values: Array, columns: Array) -> Array:
@@ -132,23 +144,32 @@ class Pencil(Columns, TunedCriterion):
         a, b, sound, large = checked_pencil(
             self.matrix, self.metric, p, manifold.is_complex
         )
-        bound = replace(self, matrix=a, metric=b, sound=sound, large=large, count=p)
-        z = convert_like(probes(n, 2), model_of(a), manifold.is_complex)
+        model = convert_like(np.zeros(1), model_of(a), manifold.is_complex)
+        # Operators, a manifold's data and a user's methods may need the data's precision.
+        stored = all(m is None or is_array(m) or hasattr(m, "nnz") for m in (a, b))
+        plain = prototype_of(manifold) is None and not overridden(type(self), Criterion)
+        widens = epsilon(model) > 1e-10 and stored and plain
+        settings = {"count": p, "vectors": len(shape) == 1, "widens": widens}
+        bound = replace(self, sound=sound, model=model, **settings)
+        return bound._prepared_for(a, b, large), manifold
+
+    def _prepared_for(self, a: Any, b: Any, large: LargePencil | None) -> Self:
+        bound = replace(self, matrix=a, metric=b, large=large)
+        z = convert_like(probes(a.shape[-1], 2), model_of(a), is_complex(self.model))
         xp = namespace(z)
         sizes = [abs(m[..., :1]) + abs(m[..., 1:]) for m in bound.products(z)]
         # An empty row takes the least size, lest nothing short of 0 count as rounding.
         least = xp.min(xp.where(sizes[0] > 0, sizes[0], xp.inf), axis=-2, keepdims=True)
         sizes[0] = xp.maximum(sizes[0], xp.where(least < xp.inf, least, 0.0))
         values, basis = (None, None) if large else dense.eigenpairs(a, b)
-        return replace(
-            bound,
-            rows=xp.concat(xp.broadcast_arrays(*sizes), axis=-1),
-            eigenvalues=values,
-            eigenvectors=basis,
-            vectors=len(shape) == 1,
-        ), manifold
+        rows = xp.concat(xp.broadcast_arrays(*sizes), axis=-1)
+        return replace(bound, rows=rows, eigenvalues=values, eigenvectors=basis)
 
     def aimed(self, maximize: bool) -> Self:
+        if self.widens:
+            # In single precision, the rounding of large rows hides the slope of the rest.
+            a, b = in_double(self.matrix), in_double(self.metric)
+            self = self._prepared_for(a, b, self.large and LargePencil(a, b))
         if self.eigenvalues is None:
             return replace(self, top=maximize)
         values, vectors = self.outermost(self.count + 1, maximize)
@@ -156,8 +177,19 @@ class Pencil(Columns, TunedCriterion):
         stacked = namespace(values).stack(scales, axis=-1)
         return replace(self, top=maximize, final_scales=stacked)
 
+    def encode(self, x: Array) -> Array:
+        return convert_like(x, self.rows) if self.widens and self.top is not None else x
+
+    def decode(self, x: Array) -> Array:
+        return (
+            convert_like(x, self.model) if self.widens and self.top is not None else x
+        )
+
+    def repair_start(self, manifold: Manifold, x: Array) -> Array:
+        return manifold.nearest_point(x) if self.widens else x
+
     def hooks(self) -> Hooks:
-        if self.large and not self.large.quick:
+        if self.large and not (self.large.quick or self.large.pinned):
             return super().hooks()._replace(preconditioner_lifetime=4)
         # An exact preconditioner changes so much from step to step that old steps mislead.
         return super().hooks()._replace(curvature_memory=0)
@@ -174,7 +206,7 @@ class Pencil(Columns, TunedCriterion):
         pairs = self.large.outermost(self.count, maximize)
         if pairs is None:
             x = convert_like(probes(self.large.n, self.count), self.rows)
-            pairs = Pairs(*self.ritz(x, *self.products(x))[0][:2])
+            pairs = Pairs(*self.ritz(x, *self.products(x))[:2])
         values, vectors = convert_like(pairs, self.rows)
         vectors = convert_like(vectors, vectors, manifold.is_complex)
         return self.arrange(manifold, values, vectors)
@@ -187,18 +219,16 @@ class Pencil(Columns, TunedCriterion):
             return dense.reversed_pairs(Pairs(*(part[..., -p:] for part in pairs)))
         return Pairs(*(part[..., :p] for part in pairs))
 
-    def ritz(
-        self, x: Array, ax: Array, bx: Array, orthonormal: bool = False
-    ) -> tuple[Ritz, Array]:
-        """Return the Ritz pairs in the span of `x`, and the matrix S with y = xS."""
+    def ritz(self, x: Array, ax: Array, bx: Array) -> Ritz:
+        """Return the Ritz pairs in the span of `x`."""
         left = adjoint(x)
         values, turn = dense.decompose(
-            hermitian_part(matmul(left, ax)), None if orthonormal else matmul(left, bx)
+            hermitian_part(matmul(left, ax)), matmul(left, bx)
         )
         vectors = matmul(x, turn)
         images = vectors if bx is x else matmul(bx, turn)
         rest = matmul(ax, turn) - images * values[..., None, :]
-        return Ritz(values, vectors, images, rest), turn
+        return Ritz(values, vectors, images, rest)
 
     def newton(self, ritz: Ritz) -> Newton:
         """Return the best inverse Hessian that is at hand, for the span of `ritz`."""
@@ -208,10 +238,14 @@ class Pencil(Columns, TunedCriterion):
         if self.large and (due := self.large.decomposition_once_it_pays()):
             values, basis = due
         elif large := self.large:
-            resolvent = (
-                None if self.top is None else large.resolvent(self.count, self.top)
-            )
-            if resolvent is not None:
+            if self.top is not None and (
+                found := large.resolvent(self.count, self.top)
+            ):
+                resolvent, shift = found
+                if large.pinned:
+                    # The length of inverse iteration, which huge entries do not inflate.
+                    pull = xp.vecdot(images, multiply(resolvent, images), axis=-2)
+                    gains = gains / abs(pull * (theta - shift))[..., None, :]
                 return Newton(vectors, images, gains, resolvent=resolvent)
             bend = np.hypot(large.spread, theta[..., None, :] - large.centre)
             return Newton(vectors, images, gains / (bend * large.weight))
@@ -243,7 +277,7 @@ class Pencil(Columns, TunedCriterion):
             last, gap, floor = large.last_scales if large else (np.nan, 0, 0)
             # The Ritz values cost a product with A, and barely move once the value rests.
             if not (large and abs(value - last) + floor < 0.3 * gap):
-                gap, floor = self._scales_at(*self.ritz(x, *self.products(x))[0][:2])
+                gap, floor = self._scales_at(*self.ritz(x, *self.products(x))[:2])
                 if large:
                     large.last_scales = value, gap, floor
             return gap + floor
@@ -252,7 +286,7 @@ class Pencil(Columns, TunedCriterion):
         if not any_true(blurred := floor * eps**0.25 > gap):
             return gap + floor
         # Large rows' rounding hides the others' slope, so the values must be right too.
-        xp, (values, vectors, *_) = namespace(x), self.ritz(x, *self.products(x))[0]
+        xp, (values, vectors, *_) = namespace(x), self.ritz(x, *self.products(x))
         sizes = abs(diagonal(self.matrix))[..., None, :] @ abs(vectors) ** 2
         rounding = 16 * eps * xp.max(sizes[..., 0, :] + abs(values), axis=-1)
         errors = abs(values - self._targets(self.eigenvalues)) - rounding[..., None]

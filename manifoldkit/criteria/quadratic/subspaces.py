@@ -11,13 +11,15 @@ from manifoldkit._support.linalg import (
     inverse,
     orthonormal_basis,
 )
-from manifoldkit._support.operators import as_matrix
+from manifoldkit._support.operators import as_matrix, in_double
 from manifoldkit._support.soundness import require
 from manifoldkit.arrays import (
     Array,
     Tree,
     adjoint,
+    convert_like,
     epsilon,
+    is_array,
     matmul,
     namespace,
     real_inner,
@@ -52,10 +54,11 @@ class SubspaceCriterion(Pencil):
 
     def eigenpairs(self, x: Array) -> tuple[Array, Array]:
         """Return the ascending Ritz values in `x`'s span, and vectors with yᴴBy = I."""
-        x = self.columns(x)
-        left, (ax, bx) = adjoint(x), self.products(x)
+        columns, a, b = map(in_double, (self.columns(x), self.matrix, self.metric))
+        ax, bx = replace(self, matrix=a, metric=b).products(columns)
+        left = adjoint(columns)
         values, turn = dense.eigenpairs(hermitian_part(left @ ax), left @ bx)
-        return values, x @ turn
+        return convert_like((values, columns @ turn), x)
 
     def bind(self, manifold: Manifold) -> tuple[Self, Manifold]:
         shape = manifold.shape
@@ -76,7 +79,7 @@ class SubspaceCriterion(Pencil):
 
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         products, x = (shared or self.evaluate(x).shared)[0], self.columns(x)
-        ritz, _ = self.ritz(x, *products)
+        ritz = self.ritz(x, *products)
         return self.newton(ritz), matmul(adjoint(ritz.images), x)
 
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
@@ -167,7 +170,7 @@ class RelativeUncertainty(SubspaceCriterion, LogDeterminants):
         aimed = super().aimed(maximize)
         if self.eigenvalues is None:
             return aimed
-        positive = self._positive(*self.outermost(self.count, maximize))
+        positive = aimed._positive(*aimed.outermost(self.count, maximize))
         return replace(aimed, sound=self.sound & positive)
 
     def arrange(self, manifold: Manifold, values: Array, columns: Array) -> Array:
@@ -176,7 +179,14 @@ class RelativeUncertainty(SubspaceCriterion, LogDeterminants):
         return super().arrange(manifold, values, columns)
 
     def _positive(self, values: Array, vectors: Array) -> Array:
-        rounding = epsilon(values) * self.blur(values, vectors)
+        sizes = self.blur(values, vectors)
+        rounding = epsilon(self.model) * sizes
+        if is_array(self.matrix):
+            # The data's own rounding is in proportion to each entry.
+            given = namespace(values).vecdot(
+                abs(vectors), abs(self.matrix) @ abs(vectors), axis=-2
+            )
+            rounding = epsilon(values) * sizes + epsilon(self.model) * given
         return require(
             namespace(values).all(values > 8 * rounding, axis=-1),
             "matrix is singular or indefinite: the eigenvalues that are sought must be "

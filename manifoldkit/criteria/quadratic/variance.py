@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from manifoldkit._support.batching import replace
-from manifoldkit._support.linalg import diagonal, lengths
+from manifoldkit._support.linalg import diagonal, eigh, lengths
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -17,7 +17,7 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.criteria.columns import on_circle
 from manifoldkit.criteria.criterion import Evaluation, Restriction
-from manifoldkit.criteria.quadratic.pencil import Pencil
+from manifoldkit.criteria.quadratic.pencil import Pencil, Ritz
 from manifoldkit.manifolds import ComplexGrassmann, Grassmann
 from manifoldkit.manifolds.hypersphere import Hypersphere
 from manifoldkit.manifolds.manifold import Manifold
@@ -88,17 +88,18 @@ class ExplainedVariance(Pencil):
         d = self.powers
         to_frame = convert_like(np.where(d > 0, d, np.inf) ** -0.5, x)
         frame, images = self.columns(x) * to_frame, ax * to_frame
-        ritz, turn = self.ritz(frame, images, frame, orthonormal=True)
-        newton = self.newton(ritz)
-        if np.ptp(d) == 0:
+        xp, gram, unequal = namespace(x), adjoint(frame) @ images, d[:, None] != d
+        # Only columns of one length can be mixed without a change of the value.
+        values, turn = eigh(gram * convert_like(1.0 * ~unequal, x))
+        vectors, residuals = frame @ turn, images - frame @ gram
+        newton = self.newton(Ritz(values, vectors, vectors, residuals @ turn))
+        if not unequal.any():
             return newton, turn, None, None
         # Turning two columns into each other costs (dᵢ − dⱼ)(θᵢ − θⱼ) times the square.
-        xp, gram = namespace(x), adjoint(frame) @ images
         theta = diagonal(gram)
         gaps = xp.hypot(theta[..., :, None] - theta[..., None, :], 2 * abs(gram))
-        slack = abs(turn) ** 2 @ lengths(ritz.residuals)[..., None]
+        slack = lengths(residuals)[..., None]
         gaps = gaps + 0.25 * (slack + slack.mT)
-        unequal = d[:, None] != d
         costs = np.where(unequal, 2 * abs(d[:, None] - d), np.inf)
         ease = convert_like((d[:, None] + d) / costs, x)
         return newton, turn, frame, ease / xp.where(gaps > 0, gaps, xp.inf)

@@ -172,14 +172,6 @@ def test_relative_uncertainty_finds_a_lone_small_eigenvalue(least):
     assert_allclose(result.value, np.log(least))
 
 
-def test_single_precision_reaches_the_least_variances_from_a_random_start():
-    covariance, manifold = np.cov(load_breast_cancer().data.T), mk.Grassmann(30, 3)
-    criterion = mk.ExplainedVariance(covariance.astype(np.float32))
-    result = mk.minimize(criterion, manifold, manifold.random_point(0, (3,)))
-    least = np.sum(1 / np.linalg.eigvalsh(np.linalg.inv(covariance))[-3:])
-    assert_allclose(result.value, least, rtol=1e-2)
-
-
 @pytest.mark.parametrize("n", [20, 200])
 @pytest.mark.parametrize(
     "size", [1e-200, 1e200, np.float32(1e-26), np.float32(1e26)], ids=str
@@ -207,3 +199,75 @@ def test_the_solver_confirms_the_direct_result(metric):
     assert_allclose(solved.history.value, [direct.value])
     assert_allclose(direct.x @ direct.x.T, solved.x @ solved.x.T, atol=1e-12)
     assert direct.gradient_norm < 1e-13
+
+
+CRITERIA = mk.RayleighQuotient, mk.RelativeUncertainty, mk.ExplainedVariance
+
+
+@pytest.mark.parametrize("kind", CRITERIA)
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+@pytest.mark.parametrize("top", [False, True])
+def test_converged_is_true_in_single_precision(kind, load, top):
+    covariance = np.cov(load().data.T).astype(np.float32)
+    inverse = np.linalg.inv(covariance.astype(float))
+    axes = np.linalg.eigh(covariance.astype(float) if top else inverse)[1][:, :-4:-1]
+    manifold = mk.Stiefel(len(covariance), 3, diagonal=[3, 2, 1])
+    x0 = manifold.random_point(0, (3,))
+    result = mk.Solver().solve(kind(covariance), manifold, x0, maximize=top)
+    assert result.converged.all()
+    assert result.iterations.max() < 50
+    assert result.x.dtype == result.value.dtype == np.float32
+    cosines = axes.T @ result.x / np.sqrt([3, 2, 1])
+    assert abs(result.x - axes @ axes.T @ result.x).max() < 1e-5
+    if kind is mk.ExplainedVariance:
+        assert abs(abs(cosines) - np.eye(3)).max() < 1e-5
+
+
+def test_eigenpairs_from_a_start_keep_their_digits_in_single_precision():
+    covariance = np.cov(load_breast_cancer().data.T).astype(np.float32)
+    pairs = mk.extreme_eigenpairs(covariance, 10, x0=mk.Stiefel(30, 10).random_point(0))
+    assert pairs.values.dtype == pairs.vectors.dtype == np.float32
+    exact = np.linalg.eigvalsh(covariance.astype(float))[:-11:-1]
+    assert_allclose(pairs.values, exact, rtol=1e-5)
+
+
+def test_a_singular_matrix_in_single_precision_has_no_least_uncertainty():
+    for samples in np.random.default_rng(0).normal(size=(20, 6, 50)):
+        covariance = np.cov(samples - samples.mean(axis=0)).astype(np.float32)
+        with pytest.raises(ValueError, match="singular"):
+            mk.minimize(mk.RelativeUncertainty(covariance), mk.Grassmann(6, 2))
+
+
+@pytest.mark.parametrize("top", [False, True])
+def test_columns_are_ordered_in_few_steps_beside_a_huge_eigenvalue(top):
+    values = np.array([1, 2, 3, 4, 5, 1e9])
+    axes, manifold = mk.Stiefel(6, 6).random_point(0), mk.Stiefel(6, 3, [3, 2, 1])
+    criterion = mk.ExplainedVariance(axes * values @ axes.T)
+    x0 = manifold.random_point(1, (5,))
+    result = mk.Solver().solve(criterion, manifold, x0, maximize=top)
+    assert result.converged.all()
+    assert result.iterations.max() < 50
+    cosines = axes[:, :: -1 if top else 1].T @ result.x / np.sqrt([3, 2, 1])
+    assert abs(abs(cosines) - np.eye(6, 3)).max() < 1e-4
+
+
+@pytest.mark.parametrize("penalty", [1e10, 1e16])
+def test_steps_undo_huge_entries_of_a_sparse_matrix(penalty):
+    pinned = np.isin(np.arange(400), [0, 77, 399])
+    matrix = path(400) + sparse.diags_array(penalty * pinned)
+    x0 = mk.Grassmann(400, 3).random_point(1)
+    pairs = mk.extreme_eigenpairs(matrix, 3, smallest=True, x0=x0)
+    assert pairs.converged
+    assert pairs.result.iterations < 100
+    free = path(400).toarray()[~pinned][:, ~pinned]
+    assert_allclose(pairs.values, np.linalg.eigvalsh(free)[:3], rtol=1e-8)
+
+
+def test_a_huge_eigenvalue_in_the_span_of_a_start_hides_no_other():
+    pinned, free = np.arange(40) == 3, path(40).toarray()
+    matrices = free + np.multiply.outer([0, 1e16, 1e30], np.diag(pinned))
+    pairs = mk.extreme_eigenpairs(matrices, 3, x0=mk.Grassmann(40, 3).random_point(0))
+    assert pairs.converged.all()
+    assert_allclose(pairs.values[0], np.linalg.eigvalsh(free)[:-4:-1])
+    rest = np.linalg.eigvalsh(free[~pinned][:, ~pinned])[:-3:-1]
+    assert_allclose(pairs.values[1:], [[1e16, *rest], [1e30, *rest]])
