@@ -212,3 +212,10 @@ def test_other_array_libraries_agree(library):
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_steep_energy_nears_the_snub_cube_of_tammes_s_problem():
+    result = mk.pack_points(3, 24, 1000, starts=8)
+    assert result.converged
+    nearest = np.max(result.x.T @ result.x - np.eye(24))
+    assert 43.68 < np.degrees(np.arccos(nearest)) < 43.6908

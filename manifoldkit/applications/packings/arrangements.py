@@ -45,6 +45,9 @@ STEPPER = RetractionStepper(LBFGS(memory=40), finish=False)
 # The heats are too short for that.
 _HEAT_STEPPER = RetractionStepper(LBFGS(memory=8), finish=False)
 
+# A steeper energy may overflow at a random start, so it starts from a milder one's optimum.
+STEEPEST = 64
+
 # Each start has its own first power. Low ones find the symmetric packings, and high
 # ones the irregular packings that smoothing would melt.
 FIRST_POWERS = 64, 2
@@ -81,8 +84,12 @@ def pack_points(  # type: ignore[misc]
         The best start's result: `x` is d×n, and `value` its energy.
     """
     _check_sizes(d, n)
-    options["starts"] = starts
-    return minimize(ThomsonEnergy(exponent), Oblique(d, n), x0, **options)
+    energy, manifold = ThomsonEnergy(exponent), Oblique(d, n)
+    options["starts"], milder = starts, STEEPEST if x0 is None else math.inf
+    while milder < exponent:
+        x0 = minimize(ThomsonEnergy(milder), manifold, x0, **options).x
+        options["starts"], milder = 1, 2 * milder
+    return minimize(energy, manifold, x0, **options)
 
 
 @solver_options()
