@@ -45,6 +45,8 @@ TRIAL_POINTS, FURTHER_STARTS = 256, 8
 TRIAL_ENTRIES = 16_000
 # Above this Σ wθ cot θ, all curvatures are within a factor of two of their mean.
 CLOSE = 0.5
+# Each gains about two digits on a round cluster. On a long one, the solver's gain more.
+FREE_STEPS = 3
 
 
 @attrs.frozen(eq=False, init=False)
@@ -145,23 +147,28 @@ class KarcherVariance(TunedCriterion):
         return spread_scale(value, real_inner(x, x, len(self.shape)))
 
     def start(self, manifold: Any, maximize: bool) -> Array:
-        """Return the direction of the Euclidean mean, after a step if that is safe."""
+        """Return the direction of the Euclidean mean, after a few steps if they are safe."""
         x, ndim = (
             self._shaped(-self.centre if maximize else self.centre),
             len(self.shape),
         )
-        lost = real_inner(self.centre, self.centre, 1) < epsilon(x)
+        lost = real_inner(x, x, ndim) < epsilon(x)
         if any_true(lost):
             x = select(lost, convert_like(manifold.random_point(0), x) + 0 * x, x)
-        if not maximize:
-            # Where the points are close, the mean curvature gives a step without a search.
-            unit = scale(real_inner(x, x, ndim) ** -0.5, x)
-            variance, gradient, convexity = KarcherVariance.evaluate(self, unit)
-            slope = gradient - scale(2 * variance, unit)
-            x = select(
-                convexity > CLOSE, unit - self.precondition(x, slope, convexity), x
+        x, going = scale(real_inner(x, x, ndim) ** -0.5, x), True
+        # Where the points are close, the mean curvature gives steps without a search.
+        for _ in range(0 if maximize else FREE_STEPS):
+            variance, gradient, convexity = KarcherVariance.evaluate(self, x)
+            slope, going = (
+                gradient - scale(2 * variance, x),
+                going & (convexity > CLOSE),
             )
-        return scale(manifold.radius / real_inner(x, x, ndim) ** 0.5, x)
+            y = x - self.precondition(x, slope, convexity)
+            x = select(going, scale(real_inner(y, y, ndim) ** -0.5, y), x)
+            steep = real_inner(slope, slope, ndim) > epsilon(x) ** 0.6 * variance
+            if not any_true(going := going & steep):
+                break
+        return manifold.radius * x
 
     def further_starts(
         self, manifold: Manifold, maximize: bool, x: Array, value: Array
