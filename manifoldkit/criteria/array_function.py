@@ -34,6 +34,7 @@ from manifoldkit.criteria.answers import conformed_gradient
 from manifoldkit.criteria.calling import all_at_once, blank, one_by_one, own_copy
 from manifoldkit.criteria.function_criterion import Function
 from manifoldkit.criteria.functions import declared_data
+from manifoldkit.manifolds.layout import own_ndim
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.steppers.packing import Packing, packing_for
 
@@ -65,11 +66,9 @@ class ArrayFunction:
 
     def bind(self, manifold: Manifold) -> Self:
         """Return the form that serves one solve, and knows which axes are batch axes."""
-        shape = manifold.shape
-        while shape and isinstance(shape[0], tuple):
-            shape = shape[0]
+        ndim = own_ndim(manifold.shape)
         backends = tuple(b.compiled(self.vectorized) for b in self.backends)
-        changes = {"manifold": manifold, "point_ndim": len(shape), "blanks": {}}
+        changes = {"manifold": manifold, "point_ndim": ndim, "blanks": {}}
         return replace(self, backends=backends, **changes)
 
     def batch(self, x: Array) -> Shape:

@@ -38,6 +38,7 @@ from manifoldkit.criteria.calling import (
 )
 from manifoldkit.criteria.criterion import Criterion, Evaluation
 from manifoldkit.criteria.hooks import TunedCriterion
+from manifoldkit.manifolds.layout import own_ndim
 from manifoldkit.manifolds.manifold import Manifold
 
 Function: TypeAlias = Callable[..., Any]
@@ -66,10 +67,8 @@ class FunctionCriterion(TunedCriterion):
     thread_safe: ClassVar[bool] = False
 
     def bind(self, manifold: Manifold) -> tuple[Criterion, Manifold]:
-        shape = manifold.shape
-        while shape and isinstance(shape[0], tuple):
-            shape = shape[0]
-        changes: dict[str, Any] = {"point_ndim": len(shape), "unstarted": [True]}
+        ndim = own_ndim(manifold.shape)
+        changes: dict[str, Any] = {"point_ndim": ndim, "unstarted": [True]}
         if self.backend is not None:
             fast = self.backend.compiled(self.vectorized)
             changes.update(value_function=fast.value, both=fast.both)

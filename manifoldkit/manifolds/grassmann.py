@@ -14,11 +14,11 @@ from manifoldkit.arrays import (
     namespace,
     ratio,
     real_inner,
+    scale,
 )
 from manifoldkit.manifolds.manifold import EMBEDDED, EmbeddedManifold, root
 from manifoldkit.manifolds.matrix_functions import (
     from_spectrum,
-    per_problem,
     polar_factor,
     q_factor,
     svd,
@@ -66,10 +66,9 @@ class _Subspaces(EmbeddedManifold):
         xp = namespace(x)
         squares, axes = linalg.eigh(adjoint(v) @ v)
         speeds = xp.sqrt(xp.abs(squares))
-        t = per_problem(t, speeds)
-        sines = xp.sin(t * speeds)
-        cosine = from_spectrum(axes, xp.cos(t * speeds))
-        reach = xp.where(speeds > 0, ratio(sines, speeds), t + 0 * speeds)
+        angles = scale(t, speeds)
+        sines, cosine = xp.sin(angles), from_spectrum(axes, xp.cos(angles))
+        reach = xp.where(speeds > 0, ratio(sines, speeds), scale(t, 1 + 0 * speeds))
         # Without orthogonalising, rounding errors grow from step to step.
         y = q_factor(x @ cosine + v @ from_spectrum(axes, reach))
         return y, v @ cosine - x @ from_spectrum(axes, speeds * sines)

@@ -24,6 +24,11 @@ def has_parts(shape: Any) -> bool:
     return bool(shape) and isinstance(shape[0], tuple)
 
 
+def own_ndim(shape: Any) -> int:
+    """Return how many axes the first array of one point has."""
+    return own_ndim(shape[0]) if has_parts(shape) else len(shape)
+
+
 def check_parts(manifold: object, x: Any, count: int, name: str) -> None:
     """Raise unless a user's input `x` is a tuple of `count` parts."""
     if not isinstance(x, tuple | list) or len(x) != count:

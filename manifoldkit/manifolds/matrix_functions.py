@@ -19,7 +19,6 @@ from manifoldkit.arrays import (
     namespace,
     real_inner,
     select,
-    spread,
     to_numpy,
 )
 
@@ -193,11 +192,6 @@ def _schur_log(rotation: np.ndarray) -> np.ndarray:
         return np.full_like(skew, np.nan)  # No path leads to a reflection.
     skew[flips[1::2], flips[::2]] = math.pi
     return basis @ (skew - skew.T) @ basis.T
-
-
-def per_problem(t: Array, values: Array) -> Array:
-    """Shape a time `t`, one number or one a problem, to broadcast against `values`."""
-    return spread(t, values) if getattr(t, "ndim", 0) else t
 
 
 def _as_complex(x: Array) -> Array:

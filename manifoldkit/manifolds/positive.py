@@ -23,7 +23,6 @@ from manifoldkit.manifolds.matrix_functions import (
     congruence,
     definite_factors,
     from_spectrum,
-    per_problem,
     svd,
 )
 from manifoldkit.manifolds.stand_in import WhitenedForm
@@ -139,7 +138,7 @@ class _WhitenedCone(WhitenedForm):
 def _flow(lower: Array, white: Array, t: Array) -> tuple[Array, Array, Array]:
     """Return a geodesic's point y = FFᴴ, F, and λ of its velocity F diag(λ) Fᴴ."""
     rates, vectors = linalg.eigh(white)
-    growth = namespace(lower).exp(0.5 * per_problem(t, rates) * rates)
+    growth = namespace(lower).exp(0.5 * scale(t, rates))
     factor = matmul(lower, vectors) * growth[..., None, :]
     return hermitian_part(matmul(factor, adjoint(factor))), factor, rates
 

@@ -147,7 +147,7 @@ class KarcherVariance(TunedCriterion):
         return spread_scale(value, real_inner(x, x, len(self.shape)))
 
     def start(self, manifold: Any, maximize: bool) -> Array:
-        """Return the direction of the Euclidean mean, after a few steps if they are safe."""
+        """Return the direction of the Euclidean mean, after a few safe steps."""
         x, ndim = (
             self._shaped(-self.centre if maximize else self.centre),
             len(self.shape),
