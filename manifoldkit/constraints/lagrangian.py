@@ -57,6 +57,7 @@ class Lagrangian(TunedCriterion):
 
     Attributes:
         sign: −1 if f is maximised.
+        held: The inequalities that count as equalities.
         riemannian: The gradients of f and the constraints can be added only as tangents.
     """
 
@@ -65,6 +66,7 @@ class Lagrangian(TunedCriterion):
     sign: float = 1.0
     multipliers: Array = batched(core_ndim=1, default=None)
     penalties: Array = batched(core_ndim=1, default=None)
+    held: Array = batched(core_ndim=1, default=None)
     layout: Any = None
     manifold: Any = nested(default=None)
     riemannian: bool = False
@@ -120,16 +122,21 @@ class Lagrangian(TunedCriterion):
 
     def excess(self, row: Array) -> Array:
         """Return the part of each value that breaks its constraint."""
-        return namespace(row).maximum(row, self.layout.least)
+        return namespace(row).maximum(row, self._least)
 
     def slack(self, row: Array) -> Array:
         """Return s, which is 0 where a constraint holds and its multiplier fits it."""
-        floor = self.layout.least - self.multipliers / self.penalties
+        floor = self._least - self.multipliers / self.penalties
         return namespace(row).maximum(row, floor)
 
     def estimates(self, row: Array) -> Array:
         """Return the multipliers for which the plain Lagrangian has this gradient."""
         return self.excess(self.multipliers + self.penalties * row)
+
+    @property
+    def _least(self) -> Array:
+        xp, least = namespace(self.layout.least), self.layout.least
+        return least if self.held is None else xp.where(self.held, -xp.inf, least)
 
     def evaluate(self, x: Array) -> Evaluation:
         own = pose(self.objective, self.manifold).evaluate(x)

@@ -96,7 +96,9 @@ class ConstrainedLoop(Loop):
         problem = problem._replace(criterion=replace(problem.criterion, **changes))
         rule = RoundRule(self.stopping, audience, places, old.iterations, rough)
         loop = self._replace(stopping=rule, callbacks=(rule.show,), history=False)
-        found = Loop.run(loop, problem, old.x, _places(faults), faults, not rough)
+        held = None if rough else now.held
+        smooth = problem._replace(criterion=replace(problem.criterion, held=held))
+        found = Loop.run(loop, smooth, old.x, _places(faults), faults, not rough)
 
         point = problem.evaluate(select(finite(found.value), found.x, old.x))
         length = larger(problem.manifold.length_scale(point.x), now.floors.length)

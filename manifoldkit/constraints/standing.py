@@ -66,6 +66,15 @@ class Standing(NamedTuple):
         reach, slopes = self.balance
         return scale(STIFFNESS * reach, self.boosts / slopes**2)
 
+    @property
+    def held(self) -> Array:
+        """The inequalities whose multipliers have settled above 0.
+
+        A judged round treats them as equalities, as the end of a stiff penalty would pass
+        for a kink.
+        """
+        return self.outcome.multipliers > 10 * self.penalties * abs(self.slack)
+
 
 def first_standing(
     problem: Problem, x: Array, zero: Array, tolerance: float
@@ -112,7 +121,8 @@ def after_round(
     remote = (widest > LEEWAY) & (real_inner(distances, distances, 1) > LEEWAY**2)
 
     feasible, runaway = widest <= tolerance, found.status == int(Status.UNBOUNDED)
-    ended = ~finite(blank) | (feasible & (runaway | now.judged))
+    released = xp.any(now.held & (new.multipliers == 0), axis=-1)
+    ended = ~finite(blank) | (feasible & (runaway | (now.judged & ~released)))
     for status in _BUDGETS:
         ended = ended | (found.status == int(status))
     going = ~(feasible | ended)

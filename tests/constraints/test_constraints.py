@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import scipy.optimize
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog, nnls
 
 import manifoldkit as mk
+from tests.support import nist
 from tests.support.spiked import NON_NEGATIVE, by_slsqp, spiked_matrix, variance
 
 PLANE = mk.Euclidean(2)
@@ -315,3 +317,23 @@ def test_misuse_is_named():
         run(mk.Inequality(lambda x: 1j * x, lambda x, w: w))
     with pytest.raises(ValueError, match=r"pullback has the shape \(1,\)"):
         run(mk.Equality(lambda x: x[:1], lambda x, w: w))
+
+
+@pytest.mark.parametrize(
+    ("name", "share"), [("BoxBOD", 0.01), ("Chwirut1", 0.01), ("Chwirut1", 0.05)]
+)
+def test_a_bound_that_barely_matters_is_no_kink(data, name, share):
+    fit = nist.read(data, name)
+    x0, given = fit.starts[1], (fit.residuals, fit.jacobian)
+    criterion, space = mk.Criterion.from_residuals(*given), mk.Euclidean(len(x0))
+    first = np.eye(len(x0))[0]
+    least = (1 + share) * mk.minimize(criterion, space, x0).x[0]
+    bound = mk.Inequality(lambda x: least - x[0], lambda x, w: -w * first)
+
+    result = mk.minimize(criterion, space, np.r_[least, x0[1:]], constraints=bound)
+
+    others = scipy.optimize.least_squares(
+        lambda rest: fit.residuals(np.r_[least, rest]), x0[1:], x_scale="jac"
+    )
+    assert result.converged
+    assert np.isclose(result.value, 2 * others.cost, rtol=1e-7)
