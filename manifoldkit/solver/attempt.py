@@ -13,6 +13,7 @@ from manifoldkit.arrays import (
     is_complex,
     larger,
     select,
+    smaller,
     tree_map,
 )
 from manifoldkit.manifolds.manifold import gaussian
@@ -57,7 +58,9 @@ def attempt(
         return Attempt(point, radius < 0, radius > 0, radius)
     length = manifold.length_scale(point.x)
     shrunk = (length > 0) & (length <= tolerance**0.5 * problem.length)
-    problem = problem._replace(length=select(length > 0, length, problem.length))
+    # The origin has no size, and that of a far start would step over all near it.
+    guess = smaller(problem.length, filled(length, 1))
+    problem = problem._replace(length=select(length > 0, length, guess))
     noise = _measured_noise(problem, point)
     dense = dimension <= min(
         DENSE_DIMENSION, DENSE_ENTRIES / count_entries(manifold.shape)
@@ -87,6 +90,9 @@ def attempt(
         # Towards an edge the slope and the curvature vanish together, in the metric only.
         steep = ambient_slope(problem, point) > 1e3 * larger(slope, negligible)
         level = level & ~(steep & ((promise > 1e-3 * slope) | (slope < noise)))
+        # There rounding may also swamp the value while the slope is as at the start.
+        unabated = point.gradient_norm > 0.1 * problem.gradient_scale
+        level = level & ~(unabated & (noise > 1e-3 * slope))
         if any_true(unsettled := ~(level | rest)):
             straight = straight_step(problem, best)
             lower = unsettled & (straight.value < best.value - 16 * noise)

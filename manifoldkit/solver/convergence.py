@@ -272,11 +272,10 @@ class Judge(NamedTuple):
         ndim, value = point.value.ndim, point.value
         beyond = _beyond_units(namespace(value), value.dtype)
         size = larger(ambient_norm(self.start, ndim), filled(value, 1))
-        reach = problem.gradient_scale * problem.length
+        # At a stationary start whose value is 0, nothing tells the value's unit.
+        unit = larger(problem.gradient_scale * problem.length, abs(self.mark[0]))
         far = ambient_norm(point.x, ndim) / beyond > size
-        deep = (self.mark[0] - value) / beyond / beyond > larger(
-            reach, abs(self.mark[0])
-        )
+        deep = (unit > 0) & ((self.mark[0] - value) / beyond / beyond > unit)
         return (far & (value < self.mark[0])) | deep
 
 

@@ -1,6 +1,7 @@
 """The only loop over iterations: judge, record, drop finished problems, step."""
 
 import itertools
+import math
 import threading
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from manifoldkit.arrays import (
 )
 from manifoldkit.problem import Point, Problem, as_estimate, on_rows, problems_at
 from manifoldkit.result import Status
-from manifoldkit.solver.convergence import Judge
+from manifoldkit.solver.convergence import Judge, Verdict
 from manifoldkit.solver.doubt import Previous
 from manifoldkit.solver.options import Callback
 from manifoldkit.solver.outcomes import Outcome, Recorder
@@ -96,6 +97,8 @@ class Loop(NamedTuple):
                 problem, point, previous, stalled, left, iteration
             )
             before: Array = previous and previous.value
+            if verdict.ended is not None:
+                before = _as_if_stepped(before, point.value, verdict)
             progress = Progress(
                 iteration,
                 index,
@@ -210,6 +213,14 @@ def in_order(finished: list[tuple[Array, Outcome]]) -> tuple[Array, Outcome]:
         return places, outcome
     order = namespace(places).argsort(places)
     return take(places, order), outcome.take(order)
+
+
+def _as_if_stepped(before: Array | None, value: Array, verdict: Verdict) -> Array:
+    """Let a rule see that a further step would leave a converged value as it is."""
+    final = verdict.converged & (verdict.ended == int(Status.STALLED))
+    if not any_true(final):
+        return before
+    return select(final, value, filled(value, math.nan) if before is None else before)
 
 
 def _outpaced(progress: Progress, rival: Array) -> Array:

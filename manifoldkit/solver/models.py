@@ -109,7 +109,8 @@ class DenseModel:
                 )
         concave = self._curvature.concave
         if any_true(falls := asked & self._xp.any(concave != 0, axis=-1)):
-            yield self._packing.unpack(concave), falls
+            # The well beside a saddle may be far narrower than the point's size.
+            yield from ((self._packing.unpack(k * concave), falls) for k in (1, 1e-4))
 
     def idle_part(self, v: Array) -> Array:
         """Keep the entries of a tangent of a flat space that the value does not feel."""

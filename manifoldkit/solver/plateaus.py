@@ -1,5 +1,6 @@
 """Where a quadratic model is no guide: saddles, plateaus, kinks and infinity."""
 
+import math
 from collections.abc import Callable
 
 from manifoldkit.arrays import (
@@ -40,7 +41,10 @@ def explore(
     `retry` makes an attempt from another point.
     """
     problem, point, noise = model.problem, model.point, model.noise
-    best, ways = point, list(model.unsure_directions(negligible, asked))
+    # A start at which the value is exactly 0 has no rounding to tell a rise by.
+    blind = (negligible == 0) & (ambient_norm(point.x - start, asked.ndim) == 0)
+    least_rise = select(blind, filled(noise, math.inf), negligible)
+    best, ways = point, list(model.unsure_directions(least_rise, asked))
 
     def consider(end: Point, among: Array) -> Point:
         lower = among & is_sound(end) & (end.value < best.value - 16 * noise)

@@ -417,3 +417,39 @@ def test_trust_regions_resolve_curvature_far_from_their_start():
     assert result.converged
     assert result.iterations < 100
     assert_allclose(result.x, centre, atol=1e3)
+
+
+@pytest.mark.parametrize("solve", [mk.minimize, mk.maximize])
+def test_a_log_determinant_does_not_converge_where_rounding_ends_it(solve):
+    criterion = make(lambda x: np.linalg.slogdet(x)[1], np.linalg.inv)
+    assert not solve(criterion, mk.PositiveDefinite(3)).converged
+
+
+def test_the_origin_is_judged_at_its_own_scale_after_a_far_start(minimize):
+    result = minimize(make(rosen, rosen_der), mk.Euclidean(2), [1e20, 1])
+    assert_allclose(result.x, 1, atol=1e-5)
+
+
+def test_a_start_at_an_inflection_is_left(minimize):
+    cubic = make(lambda x: np.sum(x**3 + x**4), lambda x: 3 * x**2 + 4 * x**3)
+    result = minimize(cubic, mk.Euclidean(1), [0])
+    assert_allclose(result.x, -0.75, atol=1e-5)
+
+
+@pytest.mark.parametrize("x0", [[1, 0, 0], [1, 1, 1]])
+def test_a_settled_value_may_be_asked_for_as_well(minimize, x0):
+    both = mk.GradientTolerance() & mk.ValueChange(1e-15)
+    result = minimize(rayleigh([1, 2, 1e8]), mk.RealHypersphere(3), x0, stopping=both)
+    assert result.converged
+    assert result.value == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("n", "unit"), [(1, 1), (3, 1e-4), (3, 1e4), (400, 1)])
+def test_a_saddle_of_value_zero_is_left_for_a_minimum(minimize, n, unit):
+    wells = make(
+        lambda x: np.sum((x / unit) ** 4 - (x / unit) ** 2),
+        lambda x: (4 * (x / unit) ** 3 - 2 * x / unit) / unit,
+    )
+    result = minimize(wells, mk.Euclidean(n), np.zeros(n))
+    assert result.converged
+    assert result.value == pytest.approx(-n / 4)
