@@ -81,8 +81,9 @@ def attempt(
     # Products that rounding has blurred may promise what no step can gain.
     if (stated := stated_scale(problem, point)) is not None:
         level = level | (~improved & (point.gradient_norm < tolerance**0.5 * stated))
-    elif not (dense or problem.traits.flat):
-        small = point.gradient_norm < tolerance**0.5 * problem.gradient_scale
+    elif not dense:
+        known = problem.gradient_scale  # A stationary start has left it at 0.
+        small = (point.gradient_norm < tolerance**0.5 * known) | (known == 0)
         level = level | (
             ~improved & small & (slope < 100 * tolerance * abs(point.value))
         )

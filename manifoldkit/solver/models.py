@@ -33,6 +33,10 @@ from manifoldkit.steppers.truncated_cg import Quadratic, minimize_quadratic
 
 # More directions without curvature are mostly those along which a criterion is constant.
 MOST_FLAT = 3
+# Below this share of its length, a Krylov step is solved for anew instead of cut.
+DEEPEST_CUT = 0.1
+# The well beside a saddle may be far narrower or wider than the point's size.
+WELLS = 1, 1e-4, 1e3
 _LADDER_OF_MU = (0.0, *(3.0**k for k in range(-1, 80)))
 
 
@@ -109,8 +113,7 @@ class DenseModel:
                 )
         concave = self._curvature.concave
         if any_true(falls := asked & self._xp.any(concave != 0, axis=-1)):
-            # The well beside a saddle may be far narrower than the point's size.
-            yield from ((self._packing.unpack(k * concave), falls) for k in (1, 1e-4))
+            yield from ((self._packing.unpack(k * concave), falls) for k in WELLS)
 
     def idle_part(self, v: Array) -> Array:
         """Keep the entries of a tangent of a flat space that the value does not feel."""
@@ -158,27 +161,26 @@ class KrylovModel:
         unscaled = problem._replace(gradient_scale=problem.length)
         self._quadratic = Quadratic(unscaled, point, preconditioner, units)
         self._most = min(2 * dimension_of(problem.manifold), 1000)
-        self._newton, self._promise = self._solve(point.gradient, 1e-3, self._most)
+        self._step = self._solve(point.gradient, 1e-3, self._most)
         # What is left of a gradient along stiff directions may hide a gentle slope.
         left, finer = (
             1e-3 * point.gradient_norm * problem.length,
             30 * problem.epsilon**0.5,
         )
-        hidden = (self._promise <= negligible) & (left > negligible)
+        hidden = (self._step.promise <= negligible) & (left > negligible)
         if finer < 1e-3 and not problem.hooks.gradient_scale and any_true(hidden):
-            self._newton, self._promise = select(
-                hidden,
-                self._solve(point.gradient, finer, self._most),
-                (self._newton, self._promise),
-            )
-        self._share = problem.manifold.norm(point.x, self._newton) / problem.length
+            closer = self._solve(point.gradient, finer, self._most)
+            self._step = select(hidden, closer, self._step)
 
     def step(self, radius: Array) -> Step:
         """Return Newton's step, cut to the radius."""
-        t = smaller(radius / self._share, filled(radius, 1))
-        return Step(
-            scale(t, self._newton), t * self._share, t * (2 - t) * self._promise
-        )
+        # A step that is long for its flat part would lose all the rest in a deep cut.
+        if any_true(deep := radius < DEEPEST_CUT * self._step.share):
+            shorter = self._solve(self.point.gradient, 1e-3, self._most, radius)
+            self._step = select(deep, shorter, self._step)
+        v, share, promise = self._step
+        t = smaller(radius / share, filled(radius, 1))
+        return Step(scale(t, v), t * share, t * (2 - t) * promise)
 
     def steepest(self) -> Array:
         """Return the step of the point's size down the preconditioned gradient."""
@@ -200,20 +202,23 @@ class KrylovModel:
         v = scale(1e-6 * problem.length / manifold.norm(point.x, v), v)
         # With this for a gradient, only negative curvature leads far.
         share = 30 * problem.epsilon**0.5
-        v, _ = self._solve(problem.hessian(point, v), share, min(self._most, 300))
-        share = manifold.norm(point.x, v) / problem.length
+        v, share, _ = self._solve(
+            problem.hessian(point, v), share, min(self._most, 300)
+        )
         if any_true(unsure := asked & (share > 1e-3)):
-            yield scale(ratio(filled(share, 1), share), v), unsure
+            yield from ((scale(k / share, v), unsure) for k in WELLS)
 
-    def _solve(self, gradient: Array, share: float, steps: int) -> tuple[Array, Array]:
+    def _solve(
+        self, gradient: Array, share: float, steps: int, radius: Array = 1.0
+    ) -> Step:
         manifold, x = self.problem.manifold, self.point.x
         gradient = manifold.project(x, gradient)
         uphill = self._quadratic.precondition(gradient)
-        stretch = ratio(self.problem.length, manifold.norm(x, uphill))
+        stretch = ratio(radius * self.problem.length, manifold.norm(x, uphill))
         limit = manifold.inner(x, gradient, uphill) * stretch**2
         given = gradient, uphill, limit, filled(limit, share), steps
-        found = minimize_quadratic(self._quadratic, *given)
-        return found.step, found.decrease
+        v, _, decrease = minimize_quadratic(self._quadratic, *given)
+        return Step(v, manifold.norm(x, v) / self.problem.length, decrease)
 
 
 def entry_units(problem: Problem, point: Point, packing: Packing) -> Array:

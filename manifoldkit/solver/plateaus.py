@@ -70,7 +70,9 @@ def explore(
         )
         if any_true(steady := asked & (moves < 0.1 * norm)):
             ways.append((scale(abs(point.value) / norm / norm, point.gradient), steady))
-    for v, unsure in ways:
+    for v, among in ways:
+        if not any_true(unsure := among & (best.value >= point.value - negligible)):
+            continue
         for share in (sign * rung for rung in LADDER for sign in (1, -1)):
             best = consider(follow(problem, point, v, filled(noise, share))[0], unsure)
     return best

@@ -453,3 +453,19 @@ def test_a_saddle_of_value_zero_is_left_for_a_minimum(minimize, n, unit):
     result = minimize(wells, mk.Euclidean(n), np.zeros(n))
     assert result.converged
     assert result.value == pytest.approx(-n / 4)
+
+
+@pytest.mark.parametrize(("m", "dtype", "unit"), [(100, "d", 1), (6, "f", 1e6)])
+def test_a_factorisation_from_zeros_converges_at_the_best_fit(m, dtype, unit):
+    target = (unit * np.random.default_rng(0).normal(size=(m, m))).astype(dtype)
+
+    def both(x):
+        residual = x[0] @ x[1].T - target
+        return np.sum(residual**2), (2 * residual @ x[1], 2 * residual.T @ x[0])
+
+    factors = mk.Product(mk.Euclidean(m, 2), mk.Euclidean(m, 2))
+    zeros = np.zeros((m, 2), dtype)
+    result = mk.minimize(make(value_and_gradient=both), factors, (zeros, zeros))
+    assert result.converged
+    least = np.sum(np.linalg.svd(target)[1][2:] ** 2)
+    assert result.value == pytest.approx(least, rel=1e-5)
