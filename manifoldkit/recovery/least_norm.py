@@ -182,12 +182,18 @@ def _settle(model: Model, constraint: Constraint, watch: Watch) -> Ruling:
 def _candidates(
     model: Model, constraint: Constraint, watch: Watch
 ) -> Iterator[Candidate]:
-    """Use the method of multipliers, and once each the methods that may do better."""
-    split = rescued = False
+    """Use the method of multipliers, and the methods that may do better.
+
+    Splitting is tried as soon as it looks quicker, and again when the multipliers stick.
+    """
+    split_when_stuck: set[bool] = set()
+    rescued = False
     for found in multiplier_rounds(model, constraint, watch.step):
         yield found
-        if not split and (rows := model.rows_for_splitting(found.point, found.stuck)):
-            split = True
+        if found.stuck not in split_when_stuck and (
+            rows := model.rows_for_splitting(found.point, found.stuck)
+        ):
+            split_when_stuck = {False, found.stuck}
             yield from splitting_steps(model, rows, constraint, found, watch.step)
         if found.stuck and not rescued:
             rescued = True

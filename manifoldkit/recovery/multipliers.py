@@ -16,9 +16,6 @@ from manifoldkit.recovery.vectors import Array, inner, length
 _MOST_ROUNDS = 200
 # Give up after this many rounds without progress.
 _PATIENCE = 30
-# If a cone holds no solution, the multiplier grows and soon proves it, which no other
-# method would. So a confined model is not called stuck for this many rounds.
-_REFUTING_ROUNDS = 16
 # Looser tolerances take the steps that this one takes, and merely end sooner.
 _LOOSEST_AIM = 1e-6
 # The level swings wildly from step to step unless μ / level and the squared cosine
@@ -64,7 +61,8 @@ def multiplier_rounds(
             dual_norm = model.survey(point, w, level, proof=True).dual_norm
             proven = True
         stuck = exhausted or misses[-1] > max(0.5 * max(misses[-5:-1]), aim)
-        early = model.confined and count < _REFUTING_ROUNDS and not exhausted
+        # If a cone holds no solution, the multiplier grows and proves it; give it time.
+        early = model.confined and count < _PATIENCE and not exhausted
         yield Candidate(offered, w, dual_norm, proven, stuck and not early)
 
         violation = survey.dual_norm / level - 1

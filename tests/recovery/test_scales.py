@@ -6,6 +6,7 @@ import scipy.sparse
 from numpy.linalg import norm
 from numpy.testing import assert_allclose
 from scipy.sparse.linalg import aslinearoperator
+from sklearn.datasets import load_breast_cancer
 
 from manifoldkit.recovery import complete_matrix, minimize_l1, minimize_nuclear_norm
 from tests.support.recovery import assert_optimal
@@ -35,6 +36,18 @@ def test_a_row_in_other_units_gives_the_planted_matrix(epsilon, rng, error):
 
     assert result.certified or epsilon
     assert error(result.x, x) < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_table_in_mixed_units_is_certified(seed):
+    table = load_breast_cancer().data[:250]
+    known = np.random.default_rng(seed).random(table.shape) >= 0.2
+
+    result = complete_matrix(np.where(known, table, np.nan))
+
+    picks = scipy.sparse.eye_array(table.size, format="csr")[np.flatnonzero(known)]
+    assert_optimal(result, picks, table[known], 0)
+    assert_allclose(result.x[known], table[known], 1e-5, 1e-6)
 
 
 @pytest.mark.parametrize("small", [1, 10, 19])
