@@ -55,7 +55,7 @@ def eigenpairs(
     p = p or n
     wanted = slice(n - p, n) if top else slice(0, p)
     single = all(type(m) is np.ndarray and m.ndim == 2 for m in _given(matrix, metric))
-    if single and n >= max(PARTIAL_FROM, 6 * p):
+    if partial := single and n >= max(PARTIAL_FROM, 6 * p):
         import scipy.linalg
 
         subset = wanted.start, wanted.stop - 1
@@ -65,7 +65,7 @@ def eigenpairs(
             )
         )
     # LAPACK's bisection can return too few of a cluster.
-    if not (single and n >= max(PARTIAL_FROM, 6 * p) and len(pairs.values) == p):
+    if not (partial and len(pairs.values) == p):
         values, vectors = decompose(matrix, metric)
         pairs = Pairs(values[..., wanted], vectors[..., wanted])
     pairs = _mend_graded(matrix, metric, pairs, wanted)

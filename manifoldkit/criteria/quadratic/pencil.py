@@ -42,7 +42,7 @@ from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.manifolds.points import too_real
 
 # The share of a residual that is added to each gap, to keep far steps short.
-DAMPING = 0.3
+DAMPING = 0.6
 
 
 class Ritz(NamedTuple):
