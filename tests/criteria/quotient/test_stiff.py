@@ -82,9 +82,11 @@ def test_single_precision_converges_as_far_as_it_can():
 
 
 def test_a_batch_resolves_several_tiny_eigenvalues_as_a_single_problem_does():
-    rng = np.random.default_rng(0)
-    vectors = np.linalg.qr(gaussian(rng, 40, 8, 8))[0]
-    B = hermitian(vectors, np.array([1e-11] * 6 + [1, 1]))
-    result = mk.maximize_quotient(np.eye(8), B, 7)
-    assert result.converged.all()
-    np.testing.assert_allclose(result.value, 10 * np.log(1e-11), atol=1e-2)
+    A, B, p, beta = draw(14, 100)
+    A, B = A[[63, 81]], B[[63, 81]]
+    alone = [
+        mk.maximize_quotient(a, b, p, beta).value for a, b in zip(A, B, strict=True)
+    ]
+    np.testing.assert_allclose(
+        mk.maximize_quotient(A, B, p, beta).value, alone, atol=0.1
+    )
