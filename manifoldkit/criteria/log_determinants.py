@@ -32,10 +32,8 @@ class LogDeterminants(TunedCriterion):
     the Gram matrices xᴴKₖx and their inverses, the last two stacked along axis −3.
     """
 
-    @property
-    def _many(self) -> bool:
-        """Whether the data are those of a batch."""
-        return False
+    def _inverted(self, grams: Array) -> tuple[Array, Array]:
+        return inverse_and_log_determinant(grams)
 
     @property
     @abc.abstractmethod
@@ -49,7 +47,7 @@ class LogDeterminants(TunedCriterion):
     def evaluate(self, x: Array) -> Evaluation:
         products = self.products(x)
         grams = self.grams(x, products)
-        inverses, logs = inverse_and_log_determinant(grams, self._many)
+        inverses, logs = self._inverted(grams)
         weighted = constant(tuple([((2.0 * w,),) for w in self.weights]), x) * inverses
         gradient = total(
             [matmul(kx, weighted[..., k, :, :]) for k, kx in enumerate(products)]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from manifoldkit.neural.basis import sparsest_basis
-from manifoldkit.neural.descent import descend
 from manifoldkit.neural.rows import unit_rows
+from manifoldkit.neural.subgradients import descend
 from manifoldkit.neural.subspace import Subspace
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import attrs
 
 from manifoldkit._support.batching import batched, sliced
-from manifoldkit._support.linalg import orthonormal_basis
+from manifoldkit._support.linalg import inverse_and_log_determinant, orthonormal_basis
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -64,6 +64,9 @@ class EigenbasisQuotient(BoundQuotient):
     @property
     def _many(self) -> bool:
         return self.rows is not None
+
+    def _inverted(self, grams: Array) -> tuple[Array, Array]:
+        return inverse_and_log_determinant(grams, self._many)
 
     def products(self, x: Array) -> tuple[Array, Array]:
         return self.a * x, matmul(self.b, x)

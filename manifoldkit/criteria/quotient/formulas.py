@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from manifoldkit._support.linalg import eigh, eigvalsh, identity_like
+from manifoldkit._support.linalg import diagonal, eigh, eigvalsh, identity_like
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -118,7 +118,10 @@ class BoundQuotient(QuotientFormulas):
         inverses = (shared or self.evaluate_log(x).shared)[2]
         weights = norms[0] * inverses[..., 0, :, :]
         weights = weights + self.beta * norms[1] * inverses[..., 1, :, :]
-        return epsilon(x) * abs(real_inner(adjoint(x) @ x, weights))
+        # The Gram matrices round by as much, even where x's columns are far from even.
+        return (
+            epsilon(x) * self.width * abs(namespace(x).sum(diagonal(weights), axis=-1))
+        )
 
     def repair_start(self, manifold: Manifold, x: Array) -> Array:
         """Perturb a start at which xᴴBx is singular, where F has no slope to follow."""
@@ -137,6 +140,7 @@ class BoundQuotient(QuotientFormulas):
         inside = matmul(left, v)
         image = preconditioner.apply(v - matmul(x, inside))
         # Along x's own columns the curvature is 4(β − 1)/width, and at β = 1 none.
-        along = 0.25 * self.width / (self.beta - 1) if self.beta > 1 else 0.0
+        # Dividing by a tiny one would let rounding walk x towards a loss of rank.
+        along = 0.25 * self.width / max(self.beta - 1, 1e-2) if self.beta > 1 else 0.0
         image += matmul(x, along * inside - matmul(left, image))
         return image if self.log else scale(1 / self.value(x), image)

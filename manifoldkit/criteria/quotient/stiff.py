@@ -10,7 +10,7 @@ from typing import NamedTuple
 import attrs
 
 from manifoldkit._support.batching import batched, sliced
-from manifoldkit._support.linalg import diagonal
+from manifoldkit._support.linalg import diagonal, inverse_and_log_determinant
 from manifoldkit.arrays import (
     Array,
     Tree,
@@ -65,6 +65,14 @@ class StiffQuotient(EigenbasisQuotient):
     stiff: Array = batched(core_ndim=0)
 
     _forgiving = False
+
+    def _inverted(self, grams: Array) -> tuple[Array, Array]:
+        """Pivot for the stiff problems, whose gradients would be the noisier without."""
+        usual = super()._inverted(grams)
+        if not (self._many and any_true(self.stiff)):
+            return usual
+        pivoted = inverse_and_log_determinant(take(grams, rows_where(self.stiff)))
+        return put(usual, self.stiff, pivoted)
 
     def evaluate_log(self, x: Array) -> Evaluation:
         """Return NaN where a Gram matrix is mere rounding, and could give any value."""

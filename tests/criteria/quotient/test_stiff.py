@@ -90,3 +90,11 @@ def test_a_batch_resolves_several_tiny_eigenvalues_as_a_single_problem_does():
     np.testing.assert_allclose(
         mk.maximize_quotient(A, B, p, beta).value, alone, atol=0.1
     )
+
+
+def test_rounding_does_not_lead_to_a_loss_of_rank_at_a_beta_near_1():
+    A, B, p, beta = draw(283, 100)
+    result = mk.maximize_quotient(A, B, p, beta)
+    assert 1 < beta < 1.00001
+    assert (result.value <= result.upper_bound).all()
+    assert np.linalg.cond(result.x).max() < 2
