@@ -6,7 +6,14 @@ import attrs
 
 from manifoldkit._support.batching import batched, nested, replace
 from manifoldkit._support.overrides import is_built_in
-from manifoldkit.arrays import Array, Components, is_complex, namespace, real_inner
+from manifoldkit.arrays import (
+    Array,
+    Components,
+    filled,
+    is_complex,
+    namespace,
+    real_inner,
+)
 from manifoldkit.constraints.constraint import ArrayConstraint, Equality, Inequality
 from manifoldkit.criteria.array_function import row_packing
 from manifoldkit.criteria.criterion import Criterion, Evaluation
@@ -58,6 +65,7 @@ class Lagrangian(TunedCriterion):
     Attributes:
         sign: −1 if f is maximised.
         held: The inequalities that count as equalities.
+        blur: A change of value that is too small to pursue.
         riemannian: The gradients of f and the constraints can be added only as tangents.
     """
 
@@ -67,6 +75,7 @@ class Lagrangian(TunedCriterion):
     multipliers: Array = batched(core_ndim=1, default=None)
     penalties: Array = batched(core_ndim=1, default=None)
     held: Array = batched(core_ndim=1, default=None)
+    blur: Array = batched(core_ndim=0, default=0.0)
     layout: Any = None
     manifold: Any = nested(default=None)
     riemannian: bool = False
@@ -111,6 +120,9 @@ class Lagrangian(TunedCriterion):
 
     def faults(self, manifold: Manifold) -> Array | None:
         return self.objective.faults(manifold)
+
+    def rounding(self, x: Array, shared: Any = None) -> Array:
+        return self.blur + filled(shared.objective, 0)
 
     @property
     def prototype(self) -> Array | None:

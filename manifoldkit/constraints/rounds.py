@@ -96,8 +96,8 @@ class ConstrainedLoop(Loop):
         problem = problem._replace(criterion=replace(problem.criterion, **changes))
         rule = RoundRule(self.stopping, audience, places, old.iterations, rough)
         loop = self._replace(stopping=rule, callbacks=(rule.show,), history=False)
-        held = None if rough else now.held
-        smooth = problem._replace(criterion=replace(problem.criterion, held=held))
+        changes = {"held": None if rough else now.held, "blur": now.blur}
+        smooth = problem._replace(criterion=replace(problem.criterion, **changes))
         found = Loop.run(loop, smooth, old.x, _places(faults), faults, not rough)
 
         point = problem.evaluate(select(finite(found.value), found.x, old.x))

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 from manifoldkit.arrays import (
     Array,
+    epsilon,
     filled,
     finite,
     namespace,
     real_inner,
     scale,
     select,
+    smaller,
 )
 from manifoldkit.constraints.sensitivity import (
     Balance,
@@ -74,6 +76,15 @@ class Standing(NamedTuple):
         for a kink.
         """
         return self.outcome.multipliers > 10 * self.penalties * abs(self.slack)
+
+    @property
+    def blur(self) -> Array:
+        """The error that the slack leaves in the value, as far as it is below rounding.
+
+        Without it, an exact fit on the constraints' edge would be refined for ever.
+        """
+        gap = real_inner(abs(self.outcome.multipliers), abs(self.slack), 1)
+        return smaller(gap, epsilon(gap) ** 1.5 * self.balance.reach)
 
 
 def first_standing(

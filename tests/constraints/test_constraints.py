@@ -337,3 +337,19 @@ def test_a_bound_that_barely_matters_is_no_kink(data, name, share):
     )
     assert result.converged
     assert np.isclose(result.value, 2 * others.cost, rtol=1e-7)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 4])
+def test_an_exact_fit_on_many_bounds_converges(seed):
+    rng = np.random.default_rng(seed)
+    A, planted = rng.normal(size=(120, 60)), np.maximum(rng.normal(size=60), 0)
+    misfit = mk.from_functions(
+        lambda x: np.sum((A @ (x - planted)) ** 2),
+        lambda x: 2 * A.T @ (A @ (x - planted)),
+    )
+    signs = mk.Inequality(lambda x: -x, lambda x, w: -w)
+
+    result = mk.minimize(misfit, mk.Euclidean(60), constraints=signs)
+
+    assert result.converged
+    assert abs(result.x - planted).max() < 1e-9
