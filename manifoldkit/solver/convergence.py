@@ -36,6 +36,8 @@ MODELLED_PATIENCE = 3
 # Up to this dimension, a few whole Hessians cost less than the hundreds of steps that
 # an ill-conditioned problem would need.
 SMALL_DIMENSION = 100
+# Second-order steps that gain less than this share in as many again will never arrive.
+CREEP = 1e-2
 # In place of a date for attempts: the last one has led to a point that it vouches for.
 ARRIVED = -1
 
@@ -135,7 +137,7 @@ class Judge(NamedTuple):
             small = norm <= self.tolerance * problem.gradient_scale
         else:
             small = norm < self.tolerance * stated
-        if problem.hooks.rounding:
+        if problem.hooks.rounding and problem.hooks.precondition:
             small = small | doubt.gain_is_rounding(problem, point, ~small)
         alarm = small | stalled | (self.due <= iteration)
         flatter = None
@@ -175,6 +177,11 @@ class Judge(NamedTuple):
         if watched and any_true(runaway := self._unbounded(problem, point)):
             ended = _code(runaway, Status.UNBOUNDED, filled(self.faults, 0))
             converged, asked = converged & ~runaway, asked & ~runaway
+        if iteration.bit_count() == 1 and any_true(asked):
+            creeping = asked & self._creeps(problem, point, iteration)
+            if any_true(creeping):
+                ended = filled(self.faults, 0) if ended is None else ended
+                ended, asked = _code(creeping, Status.STALLED, ended), asked & ~creeping
         if not any_true(asked):
             return judge, Verdict(converged, ended)
         return judge._attempt(problem, point, asked, Verdict(converged, ended))
@@ -266,6 +273,13 @@ class Judge(NamedTuple):
                 narrow = slow & (due > 0) & (norm < 1e-2 * problem.gradient_scale)
                 due = select(narrow, filled(due, 0), due)
         return self._replace(mark=(point.value, norm), due=due), stalled
+
+    def _creeps(self, problem: Problem, point: Point, iteration: int) -> Array:
+        """Tell where attempts, for half of all steps, have only crept along an edge."""
+        usual = USUAL_STEPS + STEPS_A_DIMENSION * dimension_of(problem.manifold)
+        if problem.traits.embedded or iteration < 2 * usual or not self.finishes:
+            return filled(self.due < 0, False)
+        return self.mark[0] - point.value < CREEP * abs(point.value)
 
     def _unbounded(self, problem: Problem, point: Point) -> Array:
         """Tell where falling values have led beyond any change of units."""

@@ -178,8 +178,6 @@ def gain_is_rounding(problem: Problem, point: Point, asked: Array) -> Array:
     # A value that is nearly all rounding proves nothing.
     legible = rounding < 0.02 * problem.gradient_scale * problem.length
     asked = asked & (rounding > 0) & legible
-    if not problem.hooks.precondition:
-        return filled(asked, False)
     return on_rows(asked, _promises_less, asked, problem, point, 0.1 * rounding)
 
 

@@ -469,3 +469,11 @@ def test_a_factorisation_from_zeros_converges_at_the_best_fit(m, dtype, unit):
     assert result.converged
     least = np.sum(np.linalg.svd(target)[1][2:] ** 2)
     assert result.value == pytest.approx(least, rel=1e-5)
+
+
+def test_a_creep_along_the_edge_of_the_cone_ends_soon():
+    target = np.random.default_rng(3).normal(size=(4, 4))
+    result = mk.minimize(distance_to(target + target.T), mk.PositiveDefinite(4))
+    least = np.sum(np.minimum(np.linalg.eigvalsh(target + target.T), 0) ** 2)
+    assert result.iterations <= 2048
+    assert result.value == pytest.approx(least, rel=1e-6 if result.converged else 0.1)
