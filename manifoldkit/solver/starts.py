@@ -7,7 +7,6 @@ import numpy as np
 from manifoldkit._support.batching import data_of, flatten_batch, sliced
 from manifoldkit._support.overrides import wholly_built_in
 from manifoldkit._support.seeds import start_generator
-from manifoldkit._support.soundness import data_faults
 from manifoldkit.arrays import (
     Array,
     Shape,
@@ -164,15 +163,15 @@ def _draw(task: Task, manifold: Manifold, stream: int, shape: Shape) -> Array:
 def _faults(criterion: Criterion, manifold: Manifold, x: Array, index: Array) -> Array:
     usable = finite(ambient_norm(x, index.ndim))
     faults = select(usable, filled(index, 0), filled(index, int(Status.BAD_START)))
-    sound = [finite(ambient_norm(a, a.ndim - ndim)) for a, ndim in data_of(manifold)]
-    for known in (
-        *(data_faults(usable | s) for s in sound),
-        criterion.faults(manifold),
-    ):
-        if known is not None:
-            known = known + filled(index, 0)
-            faults = select(known != 0, known, faults)
-    return faults
+    for array, ndim in data_of(manifold):
+        size = convert_like(ambient_norm(array, array.ndim - ndim), x)
+        blame = filled(index, int(Status.BAD_DATA))
+        faults = select(usable | finite(size), faults, blame)
+    known = criterion.faults(manifold)
+    if known is None:
+        return faults
+    known = known + filled(index, 0)
+    return select(known != 0, known, faults)
 
 
 def _run_many(
