@@ -134,14 +134,13 @@ class BoundQuotient(QuotientFormulas):
             return x
         return select(sound, x, manifold.nearest_point(x + 0.1 * nudge))
 
-    def _inward_gain(self) -> Array:
-        """Invert the curvature along x's own columns: 4(β − 1)/width, and at β = 1 none."""
-        return 0.25 * self.width / (self.beta - 1) if self.beta > 1 else 0.0
-
     def precondition(self, x: Array, v: Array, preconditioner: Tree) -> Array:
         """Precondition `v`; `preconditioner.apply` takes its part orthogonal to x."""
         left = adjoint(x) if self.width == 1 else adjoint(x) / self.width
         inside = matmul(left, v)
         image = preconditioner.apply(v - matmul(x, inside))
-        image += matmul(x, scale(self._inward_gain(), inside) - matmul(left, image))
+        # Along x's own columns the curvature is 4(β − 1)/width, and at β = 1 none.
+        # Dividing by a tiny one would let rounding walk x towards a loss of rank.
+        along = 0.25 * self.width / max(self.beta - 1, 1e-2) if self.beta > 1 else 0.0
+        image += matmul(x, along * inside - matmul(left, image))
         return image if self.log else scale(1 / self.value(x), image)

@@ -88,13 +88,6 @@ class StiffQuotient(EigenbasisQuotient):
         error = select(self.stiff, error, filled(error, 0))
         return error if self.log else error * self.value(x)
 
-    def _inward_gain(self) -> Array:
-        """Limit it, or at a β near 1 rounding would walk x towards a loss of rank."""
-        gain = filled(self.offset, super()._inward_gain())
-        return select(
-            self.stiff & (gain > 25 * self.width), 0 * gain + 25 * self.width, gain
-        )
-
     def preconditioner(self, x: Array, shared: Tree = None) -> Tree:
         return _GuardedInverse(super().preconditioner(x, shared), self.stiff)
 
