@@ -32,6 +32,7 @@ from manifoldkit.manifolds.points import (
     drawn_on_each,
     mirror_images,
 )
+from manifoldkit.manifolds.stand_in import as_components
 from manifoldkit.manifolds.traits import working_form
 from manifoldkit.problem import Problem, Tally, pose, problems_at
 from manifoldkit.result import Status
@@ -134,7 +135,7 @@ def _first_start(task: Task, criterion: Criterion, manifold: Manifold) -> Array:
     """Return the user's start, or the bound criterion's own, or a random one."""
     batch = () if task.rows is None else (task.rows.stop - task.rows.start,)
     if task.x0 is not None:
-        x = task.manifold.nearest_point(task.x0)
+        x = as_components(task.manifold.nearest_point(task.x0))
     elif hooks_of(criterion).start:
         return _spread(manifold, criterion.start(manifold, task.maximize), batch)
     else:
