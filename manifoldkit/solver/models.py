@@ -206,7 +206,9 @@ class KrylovModel:
             problem.hessian(point, v), share, min(self._most, 300)
         )
         if any_true(unsure := asked & (share > 1e-3)):
-            yield from ((scale(k / share, v), unsure) for k in WELLS)
+            yield from (
+                (scale(ratio(filled(share, k), share), v), unsure) for k in WELLS
+            )
 
     def _solve(
         self, gradient: Array, share: float, steps: int, radius: Array = 1.0
