@@ -10,6 +10,7 @@ from manifoldkit.precoding.user_blocks import (
     TINY,
     apply,
     by_user,
+    flat,
     leading_modes,
     own_blocks,
     pick,
@@ -44,6 +45,10 @@ class Transceivers(NamedTuple):
         return (
             logs[..., 0] if logs.shape[-1] == 1 else namespace(logs).sum(logs, axis=-1)
         )
+
+    def reach(self, rates: Array) -> Array:
+        """Tell in which problems every user gets at least `rates`."""
+        return namespace(rates).all(flat(self.rates >= rates), axis=-1)
 
     def uplink(self) -> Array:
         """Return nearly the dual uplink: the filters, with the precoders' powers."""

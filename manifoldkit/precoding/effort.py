@@ -12,6 +12,7 @@ from manifoldkit.linesearch import Backtracking
 from manifoldkit.manifolds import ComplexHypersphere
 from manifoldkit.precoding.uplink import UplinkRate
 from manifoldkit.precoding.user_blocks import at_unit_power, reshaped
+from manifoldkit.result import Status
 from manifoldkit.solver import (
     GradientTolerance,
     MaxIterations,
@@ -64,14 +65,20 @@ class Effort(NamedTuple):
         return tested or "stepper" in self.settings
 
     def solve(
-        self, uplink: UplinkRate, x: Array, done: Array = None, rival: Array = None
+        self,
+        uplink: UplinkRate,
+        x: Array,
+        done: Array = None,
+        rival: Array = None,
+        aim: float | None = None,
     ) -> Outcome:
         """Run the solver from the blocks `x`, but take no step where they are `done`.
 
-        A run stops once it will plainly not reach the value `rival`.
+        A run stops once it will plainly not reach the value `rival`. It goes for the
+        tolerance `aim`, if given, as far as rounding allows.
         """
         points = reshaped(x, (x.shape[0], -1, x.shape[-1]))
-        rule = GradientTolerance(self.tolerance) | MaxIterations(_MOST_STEPS)
+        rule = GradientTolerance(aim or self.tolerance) | MaxIterations(_MOST_STEPS)
         settings: Any = merged(self.settings, stepper=_STEPPER, stopping=rule)
         verbose = settings.pop("verbose", False)
         solver = Solver(**settings)
@@ -90,6 +97,11 @@ class Effort(NamedTuple):
         )
         found = solver.maximize(rate, sphere, n_jobs=1, verbose=verbose)
         status = namespace(x).asarray(found.status.astype(np.int64), device=x.device)
+        if aim:
+            scale = rate.gradient_scale(found.x, found.value)
+            near = found.gradient_norm <= self.tolerance * scale
+            rounded = near & (status == int(Status.STALLED))
+            status = namespace(x).where(rounded, int(Status.CONVERGED), status)
         table = found.history and np.stack(found.history, axis=-1).swapaxes(0, 1)
         # An attempt to do better may have strayed onto seats that do not exist.
         x = at_unit_power(reshaped(found.x, x.shape) * uplink.seats[..., None])

@@ -141,7 +141,7 @@ def balance(
         stiffness = _STIFFNESS * 2 ** min(max(update - 3, 0), 5)
         rate = replace(rate, stiffness=stiffness * (1 + mean[:, None, None]))
         tolerance = tight if warm else max(tight, 1e-2 * 0.1**update)
-        end = effort._replace(tolerance=tolerance).solve(rate, x)
+        end = effort.solve(rate, x, aim=tolerance)
         x, heard, steps = end.x, rate.receive(end.x), steps + end.iterations
         rates = heard.rates + TINY
         value, least, tolls, _ = rate.multiplied(rates)

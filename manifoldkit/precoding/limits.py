@@ -24,6 +24,7 @@ from manifoldkit.precoding.cell import Cell
 from manifoldkit.precoding.downlink import Transceivers, beams, transceivers
 from manifoldkit.precoding.effort import Effort
 from manifoldkit.precoding.estimation_error import Spending, misjudged
+from manifoldkit.precoding.fairness import MARGIN
 from manifoldkit.precoding.limited_rate import LimitedRate
 from manifoldkit.precoding.prices import Market
 from manifoldkit.precoding.uplink import Solution, UplinkRate
@@ -75,11 +76,16 @@ class _Bargaining(NamedTuple):
 
 
 def within_limits(
-    cell: Cell, found: Outcome, resolve: Resolve, effort: Effort, loss: float
+    cell: Cell,
+    found: Outcome,
+    resolve: Resolve,
+    effort: Effort,
+    loss: float,
+    enough: Array = None,
 ) -> Outcome:
     """Return `Transceivers` within the share `loss` of the best that keep all limits.
 
-    `found` is the optimum without them.
+    `found` is the optimum without them. Any design with the rates `enough` will do.
     """
     xp, x = namespace(cell.noise), found.x.x
     logs = xp.zeros_like(xp.real(cell.channels[:, 0, 0, 0, :]))
@@ -113,12 +119,18 @@ def within_limits(
             state = state._replace(spending=state.spending.towards(loads))
         gap = gap + share * abs(xp.log(excess / cost)) * _elasticity(found.x)
         going = (excess > 0) & (found.status == int(Status.CONVERGED))
+        short = False
+        if cell.floors is not None:
+            design = _backed_off(state.cell, used, excess, precoders)
+            short = ~design.reach(cell.floors * (1 + MARGIN / 10))
+            if enough is not None:
+                going = going & ~design.reach(take(enough, state.place))
         if turn >= patient:
             status = xp.where(going, int(Status.MAX_ITERATIONS), found.status)
-            going = going & (excess > 1) & (turn < patient + _LAST_ROUNDS)
+            going = going & ((excess > 1) | short) & (turn < patient + _LAST_ROUNDS)
             state = state._replace(thrift=state.thrift * excess * (1 + 10 * loss))
         else:
-            status, going = found.status, going & (gap > loss)
+            status, going = found.status, going & ((gap > loss) | short)
         if not all_true(going):
             ended = state.cell, used, excess, precoders, state.place
             last = found._replace(x=None, status=status)
@@ -128,8 +140,13 @@ def within_limits(
             if not any_true(going):
                 break
         if turn < patient:
-            market = state.market.adjusted(summed, found.value, proposal)
-            state = state._replace(market=market)
+            market = state.market
+            if turn == quick and proposal is not None:
+                # Newton's steps cannot be extrapolated from those of the loads.
+                market = market._replace(past=None)
+            state = state._replace(
+                market=market.adjusted(summed, found.value, proposal)
+            )
         state = state._replace(found=found._replace(history=None))
         state = state if all_true(going) else take(state, rows_where(going))
     if len(finished) == 1:

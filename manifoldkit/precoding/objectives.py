@@ -27,7 +27,7 @@ from manifoldkit.precoding.selection import (
     random_streams,
 )
 from manifoldkit.precoding.uplink import Solution, UplinkRate
-from manifoldkit.precoding.user_blocks import at_unit_power, flat, reshaped
+from manifoldkit.precoding.user_blocks import at_unit_power, flat, reshaped, total
 from manifoldkit.result import Status
 from manifoldkit.solver.outcomes import Outcome
 
@@ -63,13 +63,16 @@ def _above_floors(cell: Cell, fair: bool, starts: Starts, effort: Effort) -> Out
     xp, floors, unbound = namespace(cell.floors), cell.floors, starts.earlier
     shares = scale(1 / xp.max(flat(floors), axis=-1), floors)
     needy = cell._replace(weights=shares, floors=None).serving(floors)
-    safe = _balanced(needy, True, starts._replace(earlier=None), effort)
+    ample = floors * (1 + 3 * MARGIN)
+    safe = _balanced(needy, True, starts._replace(earlier=None), effort, ample)
     # Floors that can only just be met leave no choice. Otherwise this is the fallback.
-    met, roomy = _meets_floors(safe, cell), _meets_floors(safe, cell, 3 * MARGIN)
+    met, roomy = _meets_floors(safe, cell), safe.x.reach(ample)
+    # Without a weight on any user who can be reached, there is nothing more to gain.
+    wanted = total(cell.weights * real_inner(unbound, unbound)) > 0
     solved = safe.status == int(Status.CONVERGED)
-    status = xp.where(solved & roomy, int(Status.MAX_ITERATIONS), safe.status)
+    status = xp.where(solved & roomy & wanted, int(Status.MAX_ITERATIONS), safe.status)
     safe = safe._replace(status=xp.where(solved & ~met, int(Status.INFEASIBLE), status))
-    if not any_true(roomy):
+    if not any_true(roomy := roomy & wanted):
         return safe
     modest = safe.x.uplink()
     x = select(
@@ -82,9 +85,8 @@ def _above_floors(cell: Cell, fair: bool, starts: Starts, effort: Effort) -> Out
     return replaced(safe, put(roomy, roomy, met), best.take(rows_where(met)))
 
 
-def _meets_floors(found: Outcome, cell: Cell, margin: float = MARGIN / 10) -> Array:
-    above = found.x.rates >= (1 + margin) * cell.floors
-    return namespace(above).all(flat(above), axis=-1)
+def _meets_floors(found: Outcome, cell: Cell) -> Array:
+    return found.x.reach((1 + MARGIN / 10) * cell.floors)
 
 
 def _greatest_sum(cell: Cell, starts: Starts, effort: Effort) -> Outcome:
@@ -119,7 +121,9 @@ def _each_subcarrier(cell: Cell, starts: Starts, effort: Effort) -> tuple[Array,
     )
 
 
-def _balanced(cell: Cell, fair: bool, starts: Starts, effort: Effort) -> Outcome:
+def _balanced(
+    cell: Cell, fair: bool, starts: Starts, effort: Effort, enough: Array = None
+) -> Outcome:
     loss = _BACK_OFF * effort.tolerance**2
     if cell.floors is None:
         cell = cell._replace(floors=0 * cell.weights)
@@ -151,15 +155,20 @@ def _balanced(cell: Cell, fair: bool, starts: Starts, effort: Effort) -> Outcome
         other = solve(random_streams(cell, starts.seed, stream) * sizes)
         everywhere = filled(needy[:, 0, 0], True)
         found = keep_better(found, everywhere, other, effort.tolerance**2)[0]
-    return _transmitted(cell, found, resolve, effort, loss)
+    return _transmitted(cell, found, resolve, effort, loss, enough)
 
 
 def _transmitted(
-    cell: Cell, found: Outcome, resolve: Resolve, effort: Effort, loss: float
+    cell: Cell,
+    found: Outcome,
+    resolve: Resolve,
+    effort: Effort,
+    loss: float,
+    enough: Array = None,
 ) -> Outcome:
     """Turn the uplink's optimum at the whole budget into designs within all limits."""
     if cell.limits is not None or (cell.error is not None and cell.error.shape[1] > 1):
-        return within_limits(cell, found, resolve, effort, loss)
+        return within_limits(cell, found, resolve, effort, loss, enough)
     gains = cell.gains()
     mix, received = beams(cell, gains, found.x)
     return found._replace(x=transceivers(gains, mix, received, cell.back))

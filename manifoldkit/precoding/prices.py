@@ -41,7 +41,7 @@ class Market(NamedTuple):
         return prices / (xp.vecdot(prices - least, self.limits)[:, None] + least)
 
     def adjusted(self, loads: Array, bound: Array, proposal: Array = None) -> "Market":
-        """Return the next prices: the `proposal`, or else Anderson's extrapolation.
+        """Return the next prices, by Anderson's extrapolation of the loads or a `proposal`.
 
         `bound` is the optimum at the present prices. Where it rose, they go half back.
         """
@@ -54,23 +54,19 @@ class Market(NamedTuple):
         def centred(step: Array) -> Array:
             return step - xp.vecdot(stakes, step)[:, None]
 
-        step = update = centred(_bounded(_EXPONENT * xp.log(loads / granted)))
+        if proposal is None:
+            update = _EXPONENT * xp.log(loads / granted)
+        else:
+            update = centred(xp.log(proposal) - logs)
+        step = update = centred(_bounded(update))
         past = [logs[..., None], update[..., None]]
         if self.past:
             old_logs, old_updates, old_bound = self.past
-            if proposal is None:
-                changes = update[..., None] - old_updates
-                blend = _least_squares(changes, update, stakes)
-                step = update - matvec(logs[..., None] - old_logs + changes, blend)
-                downhill = xp.vecdot(stakes * update, step) > 0
-                step = select(downhill, _bounded(step), update)
-            else:
-                step, last = centred(xp.log(proposal) - logs), logs - old_logs[..., 0]
-                # A step that turns back shows by how much the last one overshot.
-                back = -xp.vecdot(stakes * last, step) / (
-                    xp.vecdot(stakes * last, last) + TINY
-                )
-                step = scale(1 / (1 + xp.minimum(xp.maximum(back, 0.0), 3.0)), step)
+            changes = update[..., None] - old_updates
+            blend = _least_squares(changes, update, stakes)
+            step = update - matvec(logs[..., None] - old_logs + changes, blend)
+            downhill = xp.vecdot(stakes * update, step) > 0
+            step = select(downhill, _bounded(step), update)
             rose = bound > old_bound * (1 + _JITTER)
             step = select(rose, (old_logs[..., 0] - logs) / 2, step)
             kept = min(_MEMORY - 1, old_logs.shape[-1])

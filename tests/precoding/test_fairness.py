@@ -156,3 +156,29 @@ def test_a_user_without_a_weight_gets_just_its_floor():
     design = design_precoders(rayleigh(5, 3, 2, 6), 2, 10, [1, 1, 0], minimum_rates=1.5)
     assert design.converged
     assert 1.5 <= design.rates[2] < 1.502
+
+
+def test_floors_are_all_that_is_asked_of_a_subcarrier_without_weights():
+    weights = np.array([[1, 1, 1], [0, 0, 0]])
+    design = design_precoders(rayleigh(6, 3, 2, 6), 1, 10, weights, minimum_rates=0.5)
+    assert design.converged.all()
+    assert (design.rates >= 0.5).all()
+
+
+def test_floors_under_estimation_error_leave_a_band_its_sum_rate():
+    channels = clustered(17, 4, 6, 4, 4, 10)
+    options = {"power_axis": 0, "channel_error": 4.4e-4}
+    free = design_precoders(channels, 1, 400, **options)
+    design = design_precoders(channels, 1, 400, minimum_rates=0.3, **options)
+    assert design.converged.all()
+    assert (design.rates >= 0.3).all()
+    assert design.rates.sum() > 0.7 * free.rates.sum()
+
+
+def test_prices_settle_in_a_full_cell_with_floors():
+    channels = clustered(10, 4, 8, 4, 8, 30)
+    options = {"power_axis": 0, "antenna_power": 5000, "minimum_rates": 1}
+    design = design_precoders(channels, 1, 4e4, **options)
+    assert design.converged.all()
+    assert (design.rates >= 1).all()
+    assert (spent(design.precoders, axis=(0, 2)) <= 5000).all()
