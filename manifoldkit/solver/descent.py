@@ -141,9 +141,4 @@ def polish(
             going & is_sound(further) & (further.value <= end.value + 2 * model.noise)
         )
         end, left = select(going, further, end), promise
-    if not problem.traits.embedded and any_true(rest):
-        # Where the tangents turn fast, the model may not see the gradient that is left.
-        manifold, x = problem.manifold, model.point.x
-        seen = manifold.norm(x, manifold.transport(end.x, x, end.gradient))
-        rest = rest & (seen >= 0.5 * end.gradient_norm)
     return end, rest
