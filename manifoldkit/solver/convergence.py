@@ -131,7 +131,9 @@ class Judge(NamedTuple):
         """
         stated, norm = stated_scale(problem, point), point.gradient_norm
         vouched = not (stated is None and remaining is None)
-        if remaining is not None:
+        if not self.tolerance:
+            small = filled(stalled, False)
+        elif remaining is not None:
             small = remaining < self.tolerance
         elif stated is None:
             small = norm <= self.tolerance * problem.gradient_scale
