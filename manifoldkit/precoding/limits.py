@@ -11,11 +11,13 @@ from typing import NamedTuple
 from manifoldkit._support.linalg import diagonal
 from manifoldkit.arrays import (
     Array,
+    Tree,
     all_true,
     any_true,
     namespace,
     rows_where,
     scale,
+    select,
     take,
 )
 from manifoldkit.precoding.arguments import MAX_SNR
@@ -47,9 +49,13 @@ Resolve = Callable[[Cell, UplinkRate, Solution, Effort], Outcome]
 _QUICK_ROUNDS = 5
 # With multipliers it is only approximate, and waits longer.
 _FAIR_ROUNDS = 10
-# After so many more, the prices stay, and the budget shrinks until the limits hold.
+# After so many more, the best prices so far stay, and the budget shrinks until the
+# floors hold within the limits.
 _PATIENT_ROUNDS = 25
 _LAST_ROUNDS = 10
+# Slow prices forget their past this often: Newton's steps differ from those of the loads,
+# and both shift with the multipliers and the estimation error.
+_FRESH_ROUNDS = 4
 # The least price, relative to the highest, unless that would raise the SNR past its limit.
 _CHEAPEST = 1e-6
 
@@ -63,6 +69,7 @@ class _Bargaining(NamedTuple):
         spending: The power on which the noise of estimation depends, if any.
         thrift: The factor by which the budget has shrunk.
         place: The problem's position in the chunk.
+        best: The least gap so far, with its prices' logarithms, solution and spending.
     """
 
     cell: Cell
@@ -73,6 +80,7 @@ class _Bargaining(NamedTuple):
     spending: Array
     thrift: Array
     place: Array
+    best: Tree = None
 
 
 def within_limits(
@@ -109,7 +117,7 @@ def within_limits(
         excess = xp.maximum(
             xp.max(summed / state.market.limits, axis=-1), total(summed)
         )
-        cost, gap, used = 1.0, 0.0, None
+        cost, gap, used, spending = 1.0, 0.0, None, state.spending
         if cell.error is not None:
             loads = scale(1 / (excess + TINY), loads)
             used = xp.sum(loads, axis=-1)
@@ -127,7 +135,7 @@ def within_limits(
                 going = going & ~design.reach(take(enough, state.place))
         if turn >= patient:
             status = xp.where(going, int(Status.MAX_ITERATIONS), found.status)
-            going = going & ((excess > 1) | short) & (turn < patient + _LAST_ROUNDS)
+            going = going & short & (turn < patient + _LAST_ROUNDS)
             state = state._replace(thrift=state.thrift * excess * (1 + 10 * loss))
         else:
             status, going = found.status, going & ((gap > loss) | short)
@@ -141,13 +149,23 @@ def within_limits(
                 break
         if turn < patient:
             market = state.market
-            if turn == quick and proposal is not None:
-                # Newton's steps cannot be extrapolated from those of the loads.
+            if turn >= _QUICK_ROUNDS:
+                now = gap, market.logs, found.x, spending
+                best = state.best or now
+                state = state._replace(best=select(gap < best[0], now, best))
+            if turn >= quick and (turn - quick) % _FRESH_ROUNDS == 0:
                 market = market._replace(past=None)
             state = state._replace(
                 market=market.adjusted(summed, found.value, proposal)
             )
         state = state._replace(found=found._replace(history=None))
+        if turn == patient - 1:
+            _, logs, solution, spending = state.best
+            state = state._replace(
+                market=market._replace(logs=logs),
+                found=state.found._replace(x=solution),
+                spending=spending,
+            )
         state = state if all_true(going) else take(state, rows_where(going))
     if len(finished) == 1:
         return finished[0][1]
@@ -163,7 +181,7 @@ def _solved(
     Return the priced cell, its gains, the share of the budget's cost that is due to
     limits, the optimum, and Newton's next prices if they are wanted.
     """
-    cell, effort, market, earlier, first, spending, thrift, _ = state
+    cell, effort, market, earlier, first, spending, thrift, *_ = state
     last, prices = earlier.x, market.prices()
     gains, share, surcharge = cell.gains(), thrift**0, 0 * thrift[:, None, None]
     if spending:

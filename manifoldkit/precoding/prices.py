@@ -12,7 +12,8 @@ _EXPONENT = 0.6
 _MEMORY = 5
 # The greatest change of a price's logarithm in one round.
 _STRIDE = 1.5
-
+# The load of an antenna without a channel, whose price must still follow the others.
+_IDLE = 1e-60
 # A rise of the bound by less than this share may be the inner solves' error.
 _JITTER = 1e-4
 
@@ -46,7 +47,7 @@ class Market(NamedTuple):
         `bound` is the optimum at the present prices. Where it rose, they go half back.
         """
         xp, logs = namespace(loads), self.logs
-        loads = xp.maximum(loads, TINY)
+        loads = xp.maximum(loads, _IDLE)
         granted = _granted(loads * xp.exp(logs / _EXPONENT), self.limits)
         stakes = xp.exp(logs) * xp.maximum(loads, granted)
         stakes = stakes / xp.sum(stakes, axis=-1, keepdims=True)

@@ -182,3 +182,24 @@ def test_prices_settle_in_a_full_cell_with_floors():
     assert design.converged.all()
     assert (design.rates >= 1).all()
     assert (spent(design.precoders, axis=(0, 2)) <= 5000).all()
+
+
+def test_an_antenna_without_a_channel_changes_nothing():
+    channels, limits = rayleigh(7, 4, 2, 1, 8), np.linspace(0.1, 0.25, 8)
+    channels[..., 0] = 0
+    whole, rest = (
+        design_precoders(
+            channels[..., n:], 1, 1, objective="max-min", antenna_power=limits[n:]
+        )
+        for n in (0, 1)
+    )
+    assert whole.converged.all()
+    assert_allclose(whole.rates, rest.rates, rtol=5e-4)
+
+
+def test_prices_that_do_not_settle_still_give_the_best_of_their_designs():
+    channels = clustered(108, 4, 3, 4, 32, 10)[1]
+    free = design_precoders(channels, 2, 1, objective="max-min")
+    design = design_precoders(channels, 2, 1, objective="max-min", antenna_power=1 / 32)
+    assert (spent(design.precoders, axis=-1) <= 1 / 32).all()
+    assert design.rates.min() > 0.8 * free.rates.min()

@@ -161,3 +161,11 @@ def test_single_precision_keeps_the_antennas_limits():
     assert design.precoders.dtype == np.complex64
     assert (np.sum(abs(design.precoders) ** 2, axis=-1) <= 1).all()
     assert_allclose(design.rates, user_rates(channels, design.precoders, 1), rtol=1e-6)
+
+
+def test_prices_settle_in_a_full_band_with_estimation_error():
+    channels = clustered(663, 4, 8, 1, 4, 10)
+    options = {"antenna_power": 1e3, "channel_error": 4.35e-4}
+    design = design_precoders(channels, 1, 4e3, power_axis=0, **options)
+    assert design.converged.all()
+    assert (spent(design.precoders, axis=(0, 2)) <= 1e3).all()
