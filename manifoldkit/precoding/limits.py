@@ -100,7 +100,7 @@ def within_limits(
     limits = 1 + logs if cell.limits is None else cell.limits[:, 0, :]
     snrs = diagonal(cell.own_grams()) * cell.gains()[..., None] ** 2
     cheapest = xp.maximum(xp.max(flat(snrs), axis=-1) / MAX_SNR / 10, _CHEAPEST)
-    market = Market(limits, logs, xp.log(cheapest))
+    market = Market(limits, logs, xp.log(cheapest), 1 + logs[:, 0])
     quick = _QUICK_ROUNDS + min(logs.shape[-1] // found.x.errors.shape[-1], 30)
     quick += 0 if found.x.multipliers is None else _FAIR_ROUNDS
     patient, place = quick + _PATIENT_ROUNDS, xp.arange(x.shape[0], device=x.device)

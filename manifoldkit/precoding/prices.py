@@ -14,6 +14,8 @@ _MEMORY = 5
 _STRIDE = 1.5
 # The load of an antenna without a channel, whose price must still follow the others.
 _IDLE = 1e-60
+# A rise of the bound by this share doubles the caution, which then slowly wanes.
+_OVERSHOOT, _RECOVERY = 3e-3, 1.1
 # A rise of the bound by less than this share may be the inner solves' error.
 _JITTER = 1e-4
 
@@ -25,6 +27,7 @@ class Market(NamedTuple):
         limits: Each antenna's share of the budget.
         logs: The logarithms of the prices, up to a constant.
         cheapest: That of the least price allowed, relative to the highest.
+        caution: 1 plus the factor by which overshooting has shortened the stride.
         past: The logs of the last few rounds and their plain updates, along a further
             axis, and the last bound; None at first.
     """
@@ -32,6 +35,7 @@ class Market(NamedTuple):
     limits: Array
     logs: Array
     cheapest: Array
+    caution: Array
     past: tuple[Array, Array, Array] | None = None
 
     def prices(self) -> Array:
@@ -61,6 +65,7 @@ class Market(NamedTuple):
             update = centred(xp.log(proposal) - logs)
         step = update = centred(_bounded(update))
         past = [logs[..., None], update[..., None]]
+        caution = xp.maximum(self.caution / _RECOVERY, 1.0)
         if self.past:
             old_logs, old_updates, old_bound = self.past
             changes = update[..., None] - old_updates
@@ -70,12 +75,15 @@ class Market(NamedTuple):
             step = select(downhill, _bounded(step), update)
             rose = bound > old_bound * (1 + _JITTER)
             step = select(rose, (old_logs[..., 0] - logs) / 2, step)
+            wild = bound > old_bound * (1 + _OVERSHOOT)
+            caution = xp.where(wild, 2 * self.caution, caution)
             kept = min(_MEMORY - 1, old_logs.shape[-1])
             pairs = zip(past, self.past, strict=False)
             past = [xp.concat([new, old[..., :kept]], axis=-1) for new, old in pairs]
-        logs = logs + step
+        longest = xp.max(abs(step), axis=-1) * (self.caution - 1) / _STRIDE
+        logs = logs + scale(1 / xp.maximum(longest, 1.0), step)
         logs = xp.maximum(logs, (xp.max(logs, axis=-1) + self.cheapest)[:, None])
-        return self._replace(logs=logs, past=(past[0], past[1], bound))
+        return self._replace(logs=logs, caution=caution, past=(past[0], past[1], bound))
 
 
 def _bounded(step: Array) -> Array:

@@ -203,3 +203,12 @@ def test_prices_that_do_not_settle_still_give_the_best_of_their_designs():
     design = design_precoders(channels, 2, 1, objective="max-min", antenna_power=1 / 32)
     assert (spent(design.precoders, axis=-1) <= 1 / 32).all()
     assert design.rates.min() > 0.8 * free.rates.min()
+
+
+def test_max_min_of_one_user_is_its_greatest_rate_within_the_antennas_limits():
+    channels, limits = rayleigh(2190, 3, 1, 2, 3), [2265, 3659, 3336]
+    fair, best = (
+        design_precoders(channels, 1, 1e4, antenna_power=limits, objective=objective)
+        for objective in ("max-min", "sum")
+    )
+    assert_allclose(fair.rates, best.rates, rtol=5e-4)
