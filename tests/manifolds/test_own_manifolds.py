@@ -108,6 +108,9 @@ def test_a_direction_of_one_s_own_sees_the_manifold_as_it_was_given(manifold):
 class Poses(mk.Manifold):
     """A complex unit vector and a real shift, in plain tuples."""
 
+    def __repr__(self):
+        return "Poses()"
+
     def inner(self, x, u, v):
         return np.vecdot(u[0], v[0]).real + np.vecdot(u[1], v[1])
 

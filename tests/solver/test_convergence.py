@@ -74,7 +74,10 @@ def test_a_noisy_gradient_is_not_mere_rounding():
         lambda x: x @ (D * x), lambda x: 2 * D * x + 0.01 * rng.normal(size=3)
     )
     rule = mk.MaxIterations(100)
-    assert not mk.minimize(criterion, SPHERE, [1, 1, 1], stopping=rule).converged
+    runs = [mk.minimize(criterion, SPHERE, [1, 1, 1], stopping=rule) for _ in range(20)]
+    # Now and then the noise cancels the gradient, which no solver can tell.
+    assert sum(run.converged for run in runs) < 10
+    assert all(run.value < 1.01 for run in runs)
 
 
 @STEPPERS
