@@ -94,9 +94,9 @@ def attempt(
         # There rounding may also swamp the value while the slope is as at the start.
         unabated = point.gradient_norm > 0.1 * problem.gradient_scale
         level = level & ~(unabated & (noise > 1e-3 * slope))
-        if any_true(unsettled := ~(level | rest)):
+        if any_true(~rest):
             straight = straight_step(problem, best)
-            lower = unsettled & (straight.value < best.value - 16 * noise)
+            lower = ~rest & (straight.value < best.value - 16 * noise)
             best, improved = select(lower, straight, best), improved | lower
     if any_true(shrunk) and problem.traits.flat:
         # Relative gains go on for ever on the way to an optimum at the origin.

@@ -132,14 +132,22 @@ def _hides_no_slope(
     """
     manifold, x, gradient = problem.manifold, point.x, point.gradient
     change = gradient - manifold.transport(previous.x, x, previous.gradient)
-    weight = ratio(
-        manifold.inner(x, gradient, change), manifold.inner(x, change, change)
-    )
-    rest = gradient - scale(weight, change) if dimension_of(manifold) > 1 else gradient
-    rest = manifold.project(x, rest)
+
+    def across(v: Array) -> Array:
+        weight = ratio(manifold.inner(x, v, change), manifold.inner(x, change, change))
+        v = v - scale(weight, change) if dimension_of(manifold) > 1 else v
+        return manifold.project(x, v)
+
+    rest = across(gradient)
     left = manifold.norm(x, rest)
-    curvature = manifold.inner(x, rest, problem.hessian(point, rest))
     resolved = left < problem.epsilon**0.75 * point.gradient_norm
+    if problem.traits.flat and any_true(resolved):
+        # A plateau leaves no rest either, so another direction must show curvature.
+        other = across(x)
+        other = scale(ratio(point.gradient_norm, manifold.norm(x, other)), other)
+        rest, resolved = select(resolved, other, rest), filled(resolved, False)
+        left = manifold.norm(x, rest)
+    curvature = manifold.inner(x, rest, problem.hessian(point, rest))
     return resolved | (left**3 <= tolerance**0.5 * problem.length * curvature)
 
 

@@ -477,3 +477,15 @@ def test_a_creep_along_the_edge_of_the_cone_ends_soon():
     least = np.sum(np.minimum(np.linalg.eigvalsh(target + target.T), 0) ** 2)
     assert result.iterations <= 2048
     assert result.value == pytest.approx(least, rel=1e-6 if result.converged else 0.1)
+
+
+def test_an_offset_in_single_precision_does_not_hide_a_balls_edge(minimize):
+    ball, weights = mk.PoincareBall(30), np.linspace(1, 1.7, 30, dtype=np.float32)
+    for seed in range(25):
+        centre, start = np.float32(ball.random_point(seed, (2,)))
+        centre *= 0.9 / np.linalg.norm(centre)
+        bowl = make(
+            lambda x, c=centre: 100 + weights @ (x - c) ** 2,
+            lambda x, c=centre: 2 * weights * (x - c),
+        )
+        assert minimize(bowl, ball, start).value == pytest.approx(100, abs=1e-3)
