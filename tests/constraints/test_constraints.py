@@ -353,14 +353,3 @@ def test_an_exact_fit_on_many_bounds_converges(seed):
 
     assert result.converged
     assert abs(result.x - planted).max() < 1e-9
-
-
-def test_a_plateau_behind_an_idle_constraint_is_left(data):
-    fit, first = nist.read(data, "Rat43"), np.eye(4)[0]
-    idle = mk.Inequality(lambda x: x[0] - 1e5, lambda x, w: w * first)
-
-    result = mk.minimize(
-        fit.sum_of_squares(), mk.Euclidean(4), fit.starts[0], constraints=idle
-    )
-
-    assert result.converged and fit.is_solved_by(result.value)

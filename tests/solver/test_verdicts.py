@@ -489,3 +489,15 @@ def test_an_offset_in_single_precision_does_not_hide_a_balls_edge(minimize):
             lambda x, c=centre: 2 * weights * (x - c),
         )
         assert minimize(bowl, ball, start).value == pytest.approx(100, abs=1e-3)
+
+
+def test_a_plateau_is_not_hidden_by_a_direction_that_one_step_solves(minimize):
+    # At the start, the well along the second entry leaves a slope of 1e-42.
+    well = make(
+        lambda x: 5 + (x[0] - 3) ** 2 - np.exp(-(x[1] ** 2)),
+        lambda x: 2 * np.array([x[0] - 3, x[1] * np.exp(-(x[1] ** 2))]),
+    )
+    for first in np.linspace(-4, 2, 7) + 0.123:
+        result = minimize(well, mk.Euclidean(2), [first, 10.0])
+        assert result.converged
+        assert_allclose(result.x, [3, 0], atol=1e-4)
