@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from manifoldkit.cli.files.writing import (
     replacing,
 )
 from manifoldkit.cli.settings import Exit, Outputs
-from manifoldkit.cli.terminal import show, warn
+from manifoldkit.cli.terminal import show, show_unless_gone, warn
 from manifoldkit.result import Status
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
@@ -64,9 +63,7 @@ def report(
         lines.append(("Time", _duration(run)))
         lines += [("Saved", str(run.saved_to))] * bool(run.saved_to)
         text = [*title.splitlines(), *(f"  {name:<18}{line}" for name, line in lines)]
-    # After a hang-up there is no terminal to print on.
-    with suppress(OSError) if done < status.size else nullcontext():
-        show(text, sys.stdout)
+    (show_unless_gone if done < status.size else show)(text, sys.stdout)
     # The picture of a partial result must not replace that of a whole one.
     if outputs.plot is not None and (done == status.size or not outputs.plot.exists()):
         figure = require("matplotlib.figure", "plot").Figure(

@@ -1,8 +1,8 @@
 """Printing. The names of files and variables stay text, on any terminal."""
 
+import os
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import TextIO
 
 from manifoldkit._support.escaping import printable
@@ -18,7 +18,16 @@ def show(lines: Iterable[str], stream: TextIO) -> None:
     stream.flush()
 
 
+def show_unless_gone(lines: Iterable[str], stream: TextIO) -> None:
+    """Print lines, unless a hang-up has taken the terminal."""
+    try:
+        show(lines, stream)
+    except OSError:
+        # Python would fail on the buffered rest as it exits, and change the status.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
 def warn(message: str) -> None:
     """Print one line on standard error, unless the terminal is gone."""
-    with suppress(OSError):
-        show([f"manifoldkit: {message}"], sys.stderr)
+    show_unless_gone([f"manifoldkit: {message}"], sys.stderr)

@@ -119,6 +119,7 @@ main(sys.argv[1:])
 """
     line = [sys.executable, "-c", script, *SOLVE.split(), "--out", "out.npz"]
     environment = os.environ | {"PYTHONPATH": str(Path(mk.__file__).parents[1])}
+    environment.pop("PYTHONUNBUFFERED", None)  # It would hide output left in a buffer.
     ended = subprocess.run(line, start_new_session=True, env=environment)
     assert (ended.returncode, finished("out.npz")) == (130, 8)
 
