@@ -32,7 +32,9 @@ def complete_matrix(
             entries, or a sparse matrix that stores the known ones. A stored zero is a
             known zero.
         epsilon: The bound on the Frobenius norm of the noise in the known entries.
-        psd, tol, **options: As for `minimize_nuclear_norm`.
+        psd: Seek a positive semidefinite matrix.
+        tol: The relative accuracy to certify, as for `minimize_nuclear_norm`.
+        **options: The solver's options, likewise.
 
     Returns:
         The factors of X. Memory follows the known entries and the factors; the dense

@@ -39,7 +39,8 @@ def minimize_l1(
         operator: An array, sparse matrix or `LinearOperator` of shape (p, n).
         y: The p measurements.
         epsilon: The bound on the norm of the noise.
-        tol, **options: As for `minimize_nuclear_norm`.
+        tol: The relative accuracy to certify, as for `minimize_nuclear_norm`.
+        **options: The solver's options, likewise.
 
     Returns:
         The vector `.x`, which is `.certified` if it is within `tol` of the optimum.
