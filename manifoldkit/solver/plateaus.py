@@ -50,18 +50,27 @@ def explore(
         lower = among & is_sound(end) & (end.value < best.value - 16 * noise)
         return select(lower, end, best)
 
+    def unimproved(among: Array) -> Array:
+        return among & (best.value >= point.value - negligible)
+
+    def search(v: Array, among: Array) -> None:
+        nonlocal best
+        if any_true(among := unimproved(among)):
+            for share in (sign * rung for rung in LADDER for sign in (1, -1)):
+                end, _ = follow(problem, point, v, filled(noise, share))
+                best = consider(end, among)
+
     if ways and problem.traits.flat and isinstance(model, DenseModel):
+        # A plateau has an edge on the way to the start. Others may lead far astray.
+        back = model.idle_part(problem.manifold.log(point.x, start))
+        search(back, asked & (ambient_norm(back, asked.ndim) > 0))
         v, flat = ways[0]
         for reach in (2, -2) if retry else ():
             # Further along a level valley, its walls may turn into a way down.
             end, _ = follow(problem, point, v, filled(noise, reach))
-            level = flat & (end.value <= point.value + 1e3 * negligible)
+            level = unimproved(flat) & (end.value <= point.value + 1e3 * negligible)
             if retry and any_true(level):
                 best = consider(retry(select(level, end, point)), level)
-        # The edge of a plateau lies between the point and the start.
-        back = model.idle_part(problem.manifold.log(point.x, start))
-        if any_true(lost := asked & (ambient_norm(back, asked.ndim) > 0)):
-            ways.append((back, lost))
     if problem.traits.flat:
         # Beside a far optimum, the point's own length is lost in the value's rounding.
         norm = point.gradient_norm
@@ -71,10 +80,7 @@ def explore(
         if any_true(steady := asked & (moves < 0.1 * norm)):
             ways.append((scale(abs(point.value) / norm / norm, point.gradient), steady))
     for v, among in ways:
-        if not any_true(unsure := among & (best.value >= point.value - negligible)):
-            continue
-        for share in (sign * rung for rung in LADDER for sign in (1, -1)):
-            best = consider(follow(problem, point, v, filled(noise, share))[0], unsure)
+        search(v, among)
     return best
 
 
