@@ -66,6 +66,11 @@ def is_array(x: Any) -> bool:
     return hasattr(x, "__array_namespace__") or hasattr(x, "__dlpack__")
 
 
+def is_sparse(x: Any) -> bool:
+    """Tell whether `x` is a sparse matrix."""
+    return hasattr(x, "nnz")
+
+
 def is_complex(x: Array) -> bool:
     """Tell whether `x` has a complex dtype."""
     if type(x) is np.ndarray:
@@ -203,6 +208,11 @@ def cached_like(make: Callable[..., Tree], key: Hashable, model: Array) -> Tree:
             _MADE.clear()
         made = _MADE[slot] = make(key, namespace(model), model.dtype, model.device)
     return made
+
+
+def conjugate(x: Array) -> Array:
+    """Return the complex conjugate, without a copy if `x` is real."""
+    return namespace(x).conj(x) if is_complex(x) else x
 
 
 def adjoint(x: Array) -> Array:

@@ -20,6 +20,7 @@ from manifoldkit.arrays import (
     has_double,
     is_array,
     is_complex,
+    is_sparse,
     matmul,
     namespace,
     real_inner,
@@ -47,9 +48,9 @@ def as_matrix(matrix: Any, name: str, dense_limit: int = DENSE_LIMIT) -> Any:
     # Whoever holds one of these has imported its module, so there is no need to.
     sparse = sys.modules.get("scipy.sparse")
     linalg = sys.modules.get("scipy.sparse.linalg")
-    is_sparse = sparse is not None and sparse.issparse(matrix)
+    from_scipy = sparse is not None and sparse.issparse(matrix)
     is_operator = linalg is not None and isinstance(matrix, linalg.LinearOperator)
-    if not (is_sparse or is_operator):
+    if not (from_scipy or is_operator):
         matrix = as_floating(matrix, name)
     shape = tuple(matrix.shape)
     if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] == 0:
@@ -59,9 +60,9 @@ def as_matrix(matrix: Any, name: str, dense_limit: int = DENSE_LIMIT) -> Any:
     dtype = model_of(matrix).dtype
     if shape[-1] <= dense_limit:
         return as_floating(
-            matrix if is_sparse else matrix @ np.eye(shape[-1], dtype=dtype), name
+            matrix if from_scipy else matrix @ np.eye(shape[-1], dtype=dtype), name
         )
-    return sparse.csr_array(matrix, dtype=dtype) if sparse and is_sparse else matrix
+    return sparse.csr_array(matrix, dtype=dtype) if sparse and from_scipy else matrix
 
 
 def model_of(matrix: Any) -> Array:
@@ -73,7 +74,7 @@ def model_of(matrix: Any) -> Array:
 
 def in_double(matrix: Any) -> Any:
     """Return an array or a sparse matrix in double precision, and all else as it is."""
-    if not (is_array(matrix) or hasattr(matrix, "nnz")):
+    if not (is_array(matrix) or is_sparse(matrix)):
         return matrix
     xp = namespace(model := model_of(matrix))
     double = xp.complex128 if is_complex(model) else xp.float64
@@ -130,7 +131,7 @@ def checked_hermitian(matrix: Any, name: str) -> tuple[Any, Array]:
     sound = require(faults == 0, f"{name} is not Hermitian")
     if whole:
         return or_identity(sound, hermitian_part(matrix)), sound
-    stored = is_array(matrix) or hasattr(matrix, "nnz")
+    stored = is_array(matrix) or is_sparse(matrix)
     if stored and abs(sample / peak - part).max() > 1e3 * epsilon(sample):
         matrix = (matrix + matrix.conj().T) * 0.5
     return matrix, sound
@@ -214,7 +215,7 @@ class Band(NamedTuple):
     @classmethod
     def of(cls, *matrices: Any) -> "Band | None":
         """Return the common band, or None for operators and for a band too wide."""
-        if not all(hasattr(matrix, "nnz") for matrix in matrices):
+        if not all(is_sparse(matrix) for matrix in matrices):
             return None
         order, width = narrow_order(*matrices)
         if len(order) * width > BAND_LIMIT:

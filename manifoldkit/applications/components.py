@@ -18,7 +18,6 @@ from manifoldkit._support.linalg import (
 )
 from manifoldkit._support.operators import in_double, model_of, probes
 from manifoldkit._support.soundness import data_faults, require
-from manifoldkit.applications.contrasts import conjugate
 from manifoldkit.applications.whitening import Solved
 from manifoldkit.arrays import (
     Array,
@@ -26,6 +25,7 @@ from manifoldkit.arrays import (
     all_true,
     any_true,
     as_floating,
+    conjugate,
     convert_like,
     epsilon,
     filled,

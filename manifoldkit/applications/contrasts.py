@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from manifoldkit.arrays import Array, epsilon, is_complex, namespace
+from manifoldkit.arrays import Array, conjugate, epsilon, is_complex, namespace
 
 # The work on one block of samples stays in a processor's cache.
 BLOCK_BYTES = 160_000
@@ -37,11 +37,6 @@ def sample_blocks(count: int, model: Array) -> list[slice]:
     width = max(512, BLOCK_BYTES // max(size, 1)) if on_cpu else count
     width = math.ceil(count / max(1, round(count / width)))
     return [slice(i, min(i + width, count)) for i in range(0, count, width)]
-
-
-def conjugate(y: Array) -> Array:
-    """Return ȳ, without the copy if y is real."""
-    return namespace(y).conj(y) if is_complex(y) else y
 
 
 def mean_product(u: Array, v: Array) -> Array:

@@ -9,11 +9,12 @@ from manifoldkit._support.batching import batched, replace
 from manifoldkit._support.linalg import diagonal, eigh
 from manifoldkit._support.operators import in_double
 from manifoldkit._support.soundness import data_faults, require
-from manifoldkit.applications.contrasts import conjugate, mean_product
+from manifoldkit.applications.contrasts import mean_product
 from manifoldkit.arrays import (
     Array,
     adjoint,
     all_true,
+    conjugate,
     epsilon,
     finite,
     is_complex,

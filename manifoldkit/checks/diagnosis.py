@@ -4,13 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from manifoldkit.arrays import Array, Tree, is_complex, namespace, tree_map
+from manifoldkit.arrays import Array, Tree, conjugate, tree_map
 from manifoldkit.checks.numerics import Derivative, size
 from manifoldkit.checks.report import DERIVATIVE, Measurement
-
-
-def _conjugate(a: Array) -> Array:
-    return namespace(a).conj(a) if is_complex(a) else a
 
 
 def _transpose(a: Array) -> Array:
@@ -19,7 +15,7 @@ def _transpose(a: Array) -> Array:
 
 _SLIPS: list[tuple[list[str], Callable[[Array], Array]]] = [
     ([], lambda a: a),
-    (["is conjugated: a conjugate is missing, or there is one too many"], _conjugate),
+    (["is conjugated: a conjugate is missing, or there is one too many"], conjugate),
     (["is transposed"], _transpose),
 ]
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from manifoldkit._support.imports import require
-from manifoldkit.arrays import to_numpy
-from manifoldkit.cli.files.reading import is_sparse
+from manifoldkit.arrays import is_sparse, to_numpy
 from manifoldkit.cli.settings import Resources
 from manifoldkit.cluster import stream_blocks
 from manifoldkit.solver.chunks import check_jobs

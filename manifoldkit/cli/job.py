@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manifoldkit.arrays import as_floating
-from manifoldkit.cli.files.reading import is_sparse
+from manifoldkit.arrays import as_floating, is_sparse
 
 # How many numbers are copied at once where no solver sets the pace.
 COPY_NUMBERS = 2**16

@@ -11,6 +11,7 @@ from manifoldkit.arrays import (
     convert_like,
     detached,
     is_complex,
+    is_sparse,
     matmul,
     namespace,
 )
@@ -25,11 +26,6 @@ class Factors(Components):
         """Return the dense matrix."""
         u, s, vh = self
         return (u * s[..., None, :]) @ vh
-
-
-def is_sparse(z: Any) -> bool:
-    """Tell whether `z` is a sparse matrix."""
-    return hasattr(z, "tocsr")
 
 
 def as_pair(x: Array, v: Array) -> tuple[Array, Array]:

@@ -14,11 +14,12 @@ from manifoldkit.arrays import (
     Shape,
     adjoint,
     epsilon,
+    is_sparse,
     matmul,
     namespace,
     real_inner,
 )
-from manifoldkit.manifolds.factors import Factors, as_pair, both_sides, is_sparse
+from manifoldkit.manifolds.factors import Factors, as_pair, both_sides
 from manifoldkit.manifolds.layout import fitted
 from manifoldkit.manifolds.manifold import Manifold, Traits, gaussian
 from manifoldkit.manifolds.matrix_functions import svd

@@ -10,13 +10,20 @@ import numpy as np
 from manifoldkit._support.batching import Datum, data_of, nested, replace
 from manifoldkit._support.seeds import start_generator
 from manifoldkit._support.validators import check_count
-from manifoldkit.arrays import Array, Tree, any_true, finite, namespace, select
+from manifoldkit.arrays import (
+    Array,
+    Tree,
+    any_true,
+    finite,
+    is_sparse,
+    namespace,
+    select,
+)
 from manifoldkit.criteria.criterion import Criterion, Evaluation
 from manifoldkit.criteria.function_criterion import Function
 from manifoldkit.criteria.functions import declared_data, from_functions
 from manifoldkit.criteria.hooks import TunedCriterion
 from manifoldkit.linesearch import ScheduledStep
-from manifoldkit.manifolds.factors import is_sparse
 from manifoldkit.manifolds.manifold import Manifold
 from manifoldkit.minibatches.adam import Adam
 from manifoldkit.problem import Point, Problem, as_estimate

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manifoldkit._support import validators
-from manifoldkit.applications.contrasts import Contrast, conjugate, sample_blocks
+from manifoldkit.applications.contrasts import Contrast, sample_blocks
 from manifoldkit.applications.deconvolution.equalizers import Equalizer
 from manifoldkit.arrays import (
     Array,
     as_floating,
+    conjugate,
     convert_like,
     is_complex,
     namespace,

@@ -10,7 +10,7 @@ from manifoldkit._support import validators
 from manifoldkit._support.batching import batched, replace
 from manifoldkit._support.soundness import require
 from manifoldkit.applications import contrasts
-from manifoldkit.applications.contrasts import Contrast, conjugate
+from manifoldkit.applications.contrasts import Contrast
 from manifoldkit.applications.deconvolution import windows
 from manifoldkit.applications.whitening import (
     Whitened,
@@ -25,6 +25,7 @@ from manifoldkit.arrays import (
     Tree,
     adjoint,
     as_floating,
+    conjugate,
     convert_like,
     epsilon,
     is_complex,

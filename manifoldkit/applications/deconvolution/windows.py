@@ -11,8 +11,7 @@ import math
 import numpy as np
 
 from manifoldkit._support import validators
-from manifoldkit.applications.contrasts import conjugate
-from manifoldkit.arrays import Array, namespace
+from manifoldkit.arrays import Array, conjugate, namespace
 
 # With fewer windows for each tap, an equaliser fits the samples, not the channel.
 WINDOWS_PER_TAP = 4

@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from manifoldkit._support.linalg import eigh
-from manifoldkit.applications.contrasts import conjugate, sample_blocks
-from manifoldkit.arrays import Array, adjoint, namespace
+from manifoldkit.applications.contrasts import sample_blocks
+from manifoldkit.arrays import Array, adjoint, conjugate, namespace
 from manifoldkit.manifolds.manifold import gaussian
 from manifoldkit.manifolds.matrix_functions import from_spectrum
 

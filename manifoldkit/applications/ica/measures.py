@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from manifoldkit._support.validators import check_choice
 from manifoldkit.applications import contrasts
-from manifoldkit.applications.contrasts import Contrast, conjugate, sample_blocks
-from manifoldkit.arrays import Array, adjoint, is_complex, namespace, ratio
+from manifoldkit.applications.contrasts import Contrast, sample_blocks
+from manifoldkit.arrays import Array, adjoint, conjugate, is_complex, namespace, ratio
 
 # T times each contrast's variance on T Gaussian samples.
 _VARIANCES = {"gauss": 0.01, "skew": 0.01, "kurtosis": 24.0}

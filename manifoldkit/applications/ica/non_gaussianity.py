@@ -7,7 +7,6 @@ import numpy as np
 
 from manifoldkit._support.batching import batched, replace
 from manifoldkit.applications import contrasts
-from manifoldkit.applications.contrasts import conjugate
 from manifoldkit.applications.ica import ica_starts, measures
 from manifoldkit.applications.ica.recording import Recording
 from manifoldkit.applications.whitening import (
@@ -18,6 +17,7 @@ from manifoldkit.arrays import (
     Tree,
     adjoint,
     any_true,
+    conjugate,
     convert_like,
     namespace,
     rows_where,

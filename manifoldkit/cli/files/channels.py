@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from manifoldkit.cli.files.reading import DataFile, Source, is_sparse
+from manifoldkit.arrays import is_sparse
+from manifoldkit.cli.files.reading import DataFile, Source
 from manifoldkit.cli.files.variable import Variable, check_problem, format_shape
 from manifoldkit.precoding.axes import ROLES, arrange, parse_axes
 

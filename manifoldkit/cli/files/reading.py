@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from manifoldkit.arrays import is_sparse
 from manifoldkit.cli.files.formats import tree_of
 from manifoldkit.cli.files.variable import ContentError, Variable, variables_of
 
@@ -19,10 +20,6 @@ SUITESPARSE_NAME = "Problem.A"
 
 def is_matlab(path: Path) -> bool:
     return path.suffix.lower() == ".mat"
-
-
-def is_sparse(array: Any) -> bool:
-    return hasattr(array, "nnz")
 
 
 class Source(NamedTuple):

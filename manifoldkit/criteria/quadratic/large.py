@@ -11,7 +11,7 @@ from manifoldkit._support.operators import (
     model_of,
     probes,
 )
-from manifoldkit.arrays import adjoint, epsilon, is_array
+from manifoldkit.arrays import adjoint, epsilon, is_array, is_sparse
 from manifoldkit.criteria.quadratic import dense
 from manifoldkit.criteria.quadratic.arpack import (
     LinearMap,
@@ -46,7 +46,7 @@ class LargePencil:
         parts = [m for m in (self.matrix, self.metric) if m is not None]
         self.n = self.matrix.shape[0]
         self.dtype = np.result_type(*map(model_of, parts))
-        self.sparse = all(hasattr(m, "nnz") for m in parts)
+        self.sparse = all(is_sparse(m) for m in parts)
         self.quick = is_array(self.matrix) and self.n <= QUICK
         self._product = _symmetric_product(self.matrix)
         z = probes(self.n, 1)[:, 0].astype(self.dtype)
@@ -59,7 +59,7 @@ class LargePencil:
         rest = abs(az - self.centre * bz) / self.weight
         self.spread = float(_median(rest) or rest.max() or abs(self.centre) or 1)
         self._shifted = ShiftedPencil(self.matrix, self.metric, self.spread)
-        if hasattr(self.metric, "nnz"):
+        if is_sparse(self.metric):
             from scipy.sparse import diags_array
 
             margin = dense.definite_margin(model_of(self.metric))
@@ -78,7 +78,7 @@ class LargePencil:
             worthwhile = sign * self.centre > -self.spread / 3 and (ample or steep)
             pairs = self._by_products(p, sign, budget) if worthwhile else None
             return pairs or dense.eigenpairs(self.matrix, None, p, top)
-        if self.metric is not None and not hasattr(self.metric, "nnz"):
+        if self.metric is not None and not is_sparse(self.metric):
             return None
         if not self.sparse or self._shifted.width > WIDEST:
             return self._by_products(p, sign, MOST_PRODUCTS)

@@ -26,6 +26,7 @@ from manifoldkit.arrays import (
     epsilon,
     is_array,
     is_complex,
+    is_sparse,
     matmul,
     namespace,
     select,
@@ -146,7 +147,7 @@ class Pencil(Columns, TunedCriterion):
         )
         model = convert_like(np.zeros(1), model_of(a), manifold.is_complex)
         # Operators, a manifold's data and a user's methods may need the data's precision.
-        stored = all(m is None or is_array(m) or hasattr(m, "nnz") for m in (a, b))
+        stored = all(m is None or is_array(m) or is_sparse(m) for m in (a, b))
         plain = prototype_of(manifold) is None and not overridden(type(self), Criterion)
         widens = epsilon(model) > 1e-10 and stored and plain
         settings = {"count": p, "vectors": len(shape) == 1, "widens": widens}
